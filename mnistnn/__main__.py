@@ -1,0 +1,3 @@
+from mnistnn.cli import main
+
+main()

@@ -1,0 +1,68 @@
+"""Options and ways of printing that several commands share."""
+
+import math
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+FILE = click.Path(path_type=Path)  # the code that opens it says what is wrong with it
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object per line instead.")
+data_option = click.option(
+    "--data",
+    metavar="SOURCE",
+    type=click.Path(),
+    help="A data set's name, an IDX folder, an .npz, a CSV file, or a folder of pictures by class.",
+)
+
+
+class Finite(click.FloatRange):
+    """A range that also refuses nan, which no comparison catches."""
+
+    name = "number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if not math.isfinite(number):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return number
+
+
+def note(message: str) -> None:
+    """Progress and warnings. If nobody is listening any more, the work still goes on."""
+    with suppress(OSError):
+        click.echo(message, err=True)
+
+
+def echo_json(**fields: Any) -> None:
+    import json
+
+    click.echo(json.dumps(fields))
+
+
+@contextmanager
+def progress_bar(total: int | None, unit: str, label: str = "") -> Iterator[Callable[..., None]]:
+    """Yields `advance(done, line=None)`. The bar shows only on a terminal; lines show everywhere."""
+    bar = None
+    if sys.stderr is not None and sys.stderr.isatty():
+        from tqdm import tqdm
+
+        bar = tqdm(total=total, unit=unit, unit_scale=True, desc=label, leave=False, dynamic_ncols=True)
+
+    def advance(done: int, line: str | None = None) -> None:
+        if bar is not None:
+            bar.update(done - bar.n)
+            if line:
+                bar.clear()
+        if line:
+            note(line)
+
+    try:
+        yield advance
+    finally:
+        if bar is not None:
+            bar.close()

@@ -1,0 +1,181 @@
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mnistnn.cli.common import FILE, Finite, data_option, echo_json, json_option, note, progress_bar
+
+if TYPE_CHECKING:
+    from mnistnn.training import Training
+
+_COUNT = click.IntRange(min=1)
+_POSITIVE = Finite(min=0, min_open=True)
+
+
+def _sizes(ctx: click.Context, param: click.Parameter, text: str | None) -> list[int] | None:
+    return None if text is None else [_COUNT.convert(size, param, ctx) for size in text.split(",")]
+
+
+def _names(ctx: click.Context, param: click.Parameter, text: str | None) -> list[str] | None:
+    return None if text is None else [] if text == "all" else text.split(",")
+
+
+@click.command()
+@click.option(
+    "--config",
+    metavar="NAME|FILE",
+    help="A recipe: book (default), dense, fast, accurate, fashion, lenet5, lines, learned-filters, handwriting, or a TOML file.",
+)
+@click.option("--hidden", metavar="N[,N]", callback=_sizes, help="Units in each hidden dense layer.")
+@click.option("--epochs", metavar="N", type=_COUNT, help="Passes over the training images.")
+@click.option("--lr", metavar="X", type=_POSITIVE, help="The learning rate.")
+@click.option("--batch-size", metavar="N", type=_COUNT, help="Images for each update.")
+@click.option("--input-scale", metavar="X", type=_POSITIVE, help="What pixels of 0-255 are multiplied by.")
+@click.option(
+    "--seed", metavar="N", type=click.IntRange(0, 2**63 - 1), default=0, help="The random seed (default 0)."
+)
+@data_option
+@click.option("--classes", metavar="A,B|all", callback=_names, help="Learn only these classes.")
+@click.option("--per-class", metavar="N", type=_COUNT, help="Learn only the first N images of each class.")
+@click.option(
+    "--validation",
+    metavar="N",
+    type=click.IntRange(min=0),
+    help="Hold out N training images, and score on them after each epoch.",
+)
+@click.option(
+    "--from",
+    "start",
+    metavar="WEIGHTS",
+    type=FILE,
+    help="Go on from these weights; `handwriting` is the packaged model.",
+)
+@click.option(
+    "--threads",
+    metavar="N",
+    type=click.IntRange(1, 1024),
+    help="Threads to use (default: all cores). The result is the same.",
+)
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    type=FILE,
+    help="Where to save (default: weights.npz, keeping an earlier one).",
+)
+@json_option
+def train(
+    config: str | None,
+    data: str | None,
+    seed: int,
+    start: Path | None,
+    threads: int | None,
+    output: Path | None,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Train a network, save it, and score it once on the test split.
+
+    Options override the recipe. Ctrl-C saves what has been learnt so far to NAME.partial.npz.
+    """
+    from mnistnn.evaluation import set_exam, sit
+    from mnistnn.files import check_output
+    from mnistnn.training import Training
+    from mnistnn.weights import load_model
+
+    path = output or Path("weights.npz")
+    check_output(path, inputs=filter(None, [data, config]))
+    settings = {key: value for key, value in settings.items() if value is not None}
+    earlier = load_model(start) if start else None
+    training = Training.prepare(config, data, seed=seed, start=earlier, threads=threads, **settings)
+    model, dataset = training.model, training.dataset
+    check_output(path, inputs=[dataset.source])
+    exam = set_exam([model], dataset, quiet=True) if dataset.test else None  # a fault in it should show now
+
+    with _catching_interrupts() as interrupts:
+        _run(training, interrupts)
+        findings = training.finish()
+        if interrupts and training.samples < training.rule.length:
+            partial = path.with_name(f"{path.name.removesuffix('.npz')}.partial.npz")
+            model.save(partial, keep_earlier=True)
+            note(
+                f"Interrupted after {training.samples:,} samples. Saved {partial}; go on with --from {partial}"
+            )
+            raise click.exceptions.Exit(130)
+        model.save(path, keep_earlier=output is None)
+
+    for finding in findings:
+        note(finding)
+    performance = sit(model, exam, threads).performance if exam else None
+    validation = model.info.history[-1].validation
+    if as_json:
+        goal = {"all_right_at": training.all_right_at, "streak_at": training.streak_at}
+        echo_json(
+            weights=str(path),
+            seconds=round(training.seconds, 4),
+            samples=training.samples,
+            performance=performance,
+            validation=validation,
+            findings=findings,
+            **(goal if model.info.recipe.until_all_right else {}),
+        )
+        return
+    if model.info.recipe.until_all_right:
+        click.echo(_goal_report(training))
+    click.echo(f"Saved {path}")
+    click.echo(f"Computation time: {training.seconds:.3f} sec")
+    if validation is not None:
+        click.echo(f"validation = {validation:.4f}")
+    if performance is None:
+        click.echo(f"{Path(dataset.source).name} has no test split, so there is no performance score.")
+    else:
+        click.echo(f"performance = {performance:.4f}")
+
+
+def _run(training: "Training", interrupts: list[int]) -> None:
+    recipe, length = training.model.info.recipe, training.rule.length
+    weights = sum(array.size for array in training.model.network.learned.values())
+    source = Path(training.dataset.source).name
+    note(f"Training {recipe.name} ({weights:,} weights) on {len(training.plan.train):,} images of {source}")
+    epochs, next_line = -(-length // training.per_epoch), 0.0
+    with progress_bar(length, " images") as advance:
+        for samples, point, epoch_ended in training.run():
+            line = None
+            if point and epoch_ended and samples >= next_line:
+                next_line = samples + length / 20
+                held_out = "" if point.validation is None else f"  validation {point.validation:.4f}"
+                epoch = samples // training.per_epoch
+                line = f"epoch {epoch}/{epochs}  loss {point.loss:.4f}  running accuracy {point.accuracy:.4f}{held_out}"
+            advance(samples, line)
+            if interrupts:
+                break
+
+
+def _goal_report(training: "Training") -> str:
+    count, streak = training.per_epoch, training.streak_at
+    things = "maps" if training.model.architecture.votes > 1 else "images"
+    in_a_row = f"First {count} right in a row: " + (f"after {streak:,} samples" if streak else "not reached")
+    if training.all_right_at:
+        return f"{in_a_row}\nAll {count} {things} right with frozen weights: after {training.all_right_at:,} samples"
+    recent = training.model.info.history[-10:]
+    running = sum(point.accuracy for point in recent) / len(recent)
+    return (
+        f"{in_a_row}\nAll {count} {things} right with frozen weights: not reached in "
+        f"{training.samples:,} samples (running accuracy {running:.0%})"
+    )
+
+
+@contextmanager
+def _catching_interrupts() -> Iterator[list[int]]:
+    """Notes Ctrl-C and SIGTERM instead of raising, so that no update is left half done."""
+    caught: list[int] = []
+    signals = signal.SIGINT, signal.SIGTERM
+    before = [signal.signal(number, lambda received, _: caught.append(received)) for number in signals]
+    try:
+        yield caught
+    finally:
+        for number, handler in zip(signals, before, strict=True):
+            signal.signal(number, handler)

@@ -1,0 +1,1 @@
+"""From files to labelled images. `sources.load_data` is the way in."""

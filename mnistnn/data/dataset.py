@@ -1,0 +1,133 @@
+"""Labelled images, whatever file they came from."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from isal import isal_zlib
+
+from mnistnn import limits
+from mnistnn.errors import MnistnnError, listing
+from mnistnn.nn.layers import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    images: Array  # (count, height, width) of uint8; 0 is background and 255 is ink
+    labels: Array  # (count,) of positions in `classes`
+    classes: tuple[str, ...]
+
+    @classmethod
+    def from_names(cls, images: Array, names: Array, origin: object) -> "Split":
+        """From one class name (or number) for each image."""
+        if len(names) != len(images) or not len(images):
+            raise MnistnnError(
+                f"{origin} has {len(images):,} images and {len(names):,} labels. Check the files."
+            )
+        distinct = np.unique(names)
+        if len(distinct) > limits.CLASSES:
+            raise MnistnnError(
+                f"{origin} has more than {limits.CLASSES:,} different labels. Are they classes?"
+            )
+        spelt = [class_name(name) for name in distinct.tolist()]
+        classes = tuple(sorted(set(spelt), key=natural_order))
+        position = {name: index for index, name in enumerate(classes)}
+        labels = np.array([position[name] for name in spelt], np.int16)[np.searchsorted(distinct, names)]
+        return cls(images, labels, classes)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def names(self) -> Array:
+        """Each image's class name."""
+        names: Array = np.array(self.classes)[self.labels]
+        return names
+
+    @property
+    def fingerprint(self) -> int:
+        """Tells these images from others, under whatever name or format they come."""
+        return isal_zlib.crc32(np.ascontiguousarray(self.images).data)
+
+    def take(self, chosen: Array | slice) -> "Split":
+        return Split(self.images[chosen], self.labels[chosen], self.classes)
+
+    def matched_to(self, classes: Sequence[str]) -> "Split":
+        """Only the images of `classes`, numbered in that order. Classes are matched by name."""
+        position = {name: index for index, name in enumerate(classes)}
+        labels = np.array([position.get(name, -1) for name in self.classes], np.int16)[self.labels]
+        matched = Split(self.images, labels, tuple(classes))
+        return matched if labels.min() >= 0 else matched.take(labels >= 0)
+
+    def first_per_class(self, count: int) -> "Split":
+        firsts = [np.flatnonzero(self.labels == label)[:count] for label in range(len(self.classes))]
+        return self.take(np.sort(np.concatenate(firsts)))
+
+    def hold_out(self, count: int) -> tuple["Split", "Split"]:
+        """The rest, and `count` images set aside.
+
+        They are scattered, because files are often sorted by class. They are the same for every
+        seed, so that runs can be compared.
+        """
+        aside = np.zeros(len(self), bool)
+        aside[np.random.default_rng(0).permutation(len(self))[:count]] = True
+        return self.take(~aside), self.take(aside)
+
+    def spread(self, count: int) -> "Split":
+        """At most `count` images, taken evenly from all over."""
+        return self.take(slice(None, None, -(-len(self) // count)))
+
+
+@dataclass(eq=False)
+class Dataset:
+    """A source's splits, each read when it is first asked for."""
+
+    source: str  # a name or an absolute path, from which `load_data` finds it again
+    read_train: Callable[[], Split] | None
+    read_test: Callable[[], Split] | None = None
+
+    @cached_property
+    def train(self) -> Split:
+        """The training split; for a source without splits, all of its images."""
+        if self.read_train is None:
+            raise MnistnnError(
+                f"{self.source} holds test images only. Add the training files, or use other --data."
+            )
+        return self.read_train()
+
+    @cached_property
+    def test(self) -> Split | None:
+        return self.read_test() if self.read_test else None
+
+    @classmethod
+    def from_arrays(cls, images: Array, labels: Array) -> "Dataset":
+        """From images of 0 to 255 (or floats of 0 to 1) and one label for each."""
+        from mnistnn.data.pixels import as_images
+
+        split = Split.from_names(as_images(np.asarray(images), "The array"), np.asarray(labels), "The data")
+        return cls("(arrays)", lambda: split)
+
+
+def class_name(label: object) -> str:
+    """One spelling for a label: 5, 5.0, ' 5' and '5,0' are all '5'."""
+    text = (label.decode(errors="replace") if isinstance(label, bytes) else str(label)).strip()
+    whole = re.fullmatch(r"\+?(-?\d+)[.,]0+", text) or re.fullmatch(r"(\d)[.,]0+[eE]\+0+", text)
+    return whole[1] if whole else text
+
+
+def natural_order(name: str) -> list[str]:
+    """Sorts 2 before 10."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+
+
+def choose_classes(wanted: Sequence[str | int], known: Sequence[str], source: str) -> tuple[str, ...]:
+    """The classes that the user named, spelt as the source spells them."""
+    spellings = {name.casefold(): name for name in known} | {name: name for name in known}
+    chosen = []
+    for name in map(class_name, wanted):
+        if (found := spellings.get(name) or spellings.get(name.casefold())) is None:
+            raise MnistnnError(f"{source} has no class `{name}`. Choose --classes from: {listing(known)}.")
+        chosen.append(found)
+    return tuple(dict.fromkeys(chosen))

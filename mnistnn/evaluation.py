@@ -1,0 +1,150 @@
+"""Scoring models on labelled images, and being clear about which images those were."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from mnistnn.data.dataset import Dataset, Split
+from mnistnn.data.sources import load_data
+from mnistnn.errors import MnistnnError, listing, warn
+from mnistnn.metrics import confusion_matrix, wilson_interval
+from mnistnn.model import Model
+from mnistnn.nn.layers import Array
+
+Source = str | Path | Dataset
+_ENSEMBLE_CHUNK = 8192
+
+
+@dataclass(frozen=True)
+class Exam:
+    """The images on which models are scored."""
+
+    split: Split
+    kind: Literal["test", "validation", "training", "all"]
+    source: str
+
+    def __str__(self) -> str:
+        images, name = f"{len(self.split):,}", Path(self.source).name
+        return {
+            "test": f"{images} test images of {name}",
+            "validation": f"{images} validation images of {name}, which has no test split",
+            "training": f"{images} TRAINING images of {name}: the model has seen them, so this is no test score",
+            "all": f"all {images} images of {name}, which has no test split",
+        }[self.kind]
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    exam: Exam
+    answers: Array  # (images,) of positions in the exam's classes; -1 for a class that it lacks
+
+    @cached_property
+    def right(self) -> Array:
+        return np.asarray(self.answers == self.exam.split.labels)
+
+    @property
+    def correct(self) -> int:
+        return int(self.right.sum())
+
+    @property
+    def total(self) -> int:
+        return len(self.right)
+
+    @property
+    def performance(self) -> float:
+        return self.correct / self.total
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return wilson_interval(self.correct, self.total)
+
+    @cached_property
+    def confusion(self) -> Array:
+        known, split = self.answers >= 0, self.exam.split
+        return confusion_matrix(split.labels[known], self.answers[known], len(split.classes))
+
+
+def evaluate(model: Model, data: Source | None = None, threads: int | None = None) -> Evaluation:
+    """Scores a model, by default on the test split of what it was trained on."""
+    return sit(model, set_exam([model], data), threads)
+
+
+def open_source(model: Model, data: Source | None) -> Dataset:
+    """The data that the user named, or else the model's own."""
+    if isinstance(data, Dataset):
+        return data
+    try:
+        return load_data(data or model.info.source, model.info.style)
+    except MnistnnError as error:
+        if data:
+            raise
+        raise MnistnnError(
+            f"The model's own data cannot be read; --data names other images. {error}"
+        ) from None
+
+
+def set_exam(
+    models: Sequence[Model], data: Source | None = None, *, seen_too: bool = False, quiet: bool = False
+) -> Exam:
+    """The images to score on: those of the classes that all the models know.
+
+    Training images are used only if `data` names them, or with `seen_too`. With `quiet`, images of
+    other classes are left out without a warning.
+    """
+    first = models[0]
+    dataset = open_source(first, data)
+    split = dataset.test or dataset.train
+    for model in models:
+        model.check_shape(split.images.shape[1:], dataset.source)
+    classes = [name for name in first.classes if all(name in model.classes for model in models)]
+    known = split.matched_to(classes)
+    if not len(known):
+        raise MnistnnError(
+            f"{dataset.source} has the classes {listing(split.classes)}, but the model knows "
+            f"{listing(classes) or 'none that the others know'}. Classes are matched by name: use other --data."
+        )
+    if len(known) < len(split) and not quiet and (data or len(classes) < len(first.classes)):
+        unknown = listing(name for name in split.classes if name not in classes)
+        warn(f"Left out {len(split) - len(known):,} images of classes that a model does not know: {unknown}.")
+
+    fingerprint = split.fingerprint
+    if not any(fingerprint in model.info.trained_on for model in models):
+        return Exam(known, "test" if dataset.test else "all", dataset.source)
+    held_out = {(model.classes, model.info.recipe.data.validation, model.info.trained_on) for model in models}
+    if not data and len(held_out) == 1 and first.info.recipe.data.validation:
+        if first.info.trained_on.count(fingerprint) == 1 and first.info.trained_on[-1] == fingerprint:
+            return Exam(known.hold_out(first.info.recipe.data.validation)[1], "validation", dataset.source)
+    if not (data or seen_too):
+        raise MnistnnError(
+            f"{dataset.source} has no test split, and the model was trained on it. "
+            "Name other images with --data, or train with --validation N."
+        )
+    return Exam(known, "training", dataset.source)
+
+
+def sit(model: Model, exam: Exam, threads: int | None = None) -> Evaluation:
+    return Evaluation(exam, _renumber(model.labels(exam.split.images, threads), model.classes, exam))
+
+
+def sit_together(models: Sequence[Model], exam: Exam) -> Evaluation:
+    """An ensemble: the answer is the class with the highest mean probability."""
+    classes = models[0].classes
+    if any(set(model.classes) != set(classes) for model in models):
+        raise MnistnnError("--ensemble needs models of the same classes. Leave out the ones that differ.")
+    columns = [[model.classes.index(name) for name in classes] for model in models]
+    answers = []
+    for start in range(0, len(exam.split), _ENSEMBLE_CHUNK):
+        images = exam.split.images[start : start + _ENSEMBLE_CHUNK]
+        each = [model.probabilities(images)[:, order] for model, order in zip(models, columns, strict=True)]
+        answers.append(np.mean(each, axis=0).argmax(axis=1))
+    return Evaluation(exam, _renumber(np.concatenate(answers), classes, exam))
+
+
+def _renumber(labels: Array, classes: Sequence[str], exam: Exam) -> Array:
+    position = {name: index for index, name in enumerate(exam.split.classes)}
+    renumbered: Array = np.array([position.get(name, -1) for name in classes], np.int16)[labels]
+    return renumbered

@@ -1,0 +1,98 @@
+"""Writing files whole or not at all."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import BinaryIO
+
+from mnistnn.errors import MnistnnError, warn
+
+
+def check_output(path: Path, inputs: Iterable[str | Path] = ()) -> None:
+    """Fails now, before any long work, if `path` cannot be written or is one of the job's inputs."""
+    with _explained(path):
+        if path.exists():
+            if not path.is_file():
+                raise MnistnnError(f"{path} is a folder or a device. Give the name of a file to write.")
+            if any(Path(other).exists() and path.samefile(other) for other in inputs):
+                raise MnistnnError(f"{path} is also an input of this command. Write to another name.")
+            if not os.access(path, os.W_OK):
+                raise MnistnnError(f"{path} is read-only. Write to another name.")
+        draft = _draft_beside(path.resolve())
+        draft.touch(exist_ok=False)
+        draft.unlink()
+
+
+@contextmanager
+def write_whole(path: Path, *, keep_earlier: bool = False) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is complete and on the disk.
+
+    With `keep_earlier`, a file that is already there moves to a free numbered name.
+    """
+    check_output(path)
+    target = path if keep_earlier else path.resolve()  # write through a link, as `open` would
+    draft = _draft_beside(target)
+    with _explained(path):
+        try:
+            with draft.open("xb") as file:
+                if target.exists():
+                    draft.chmod(target.stat().st_mode)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            if keep_earlier:
+                while not _take_name(draft, target):
+                    _move_aside(target)
+            else:
+                draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with write_whole(path) as file:
+        file.write(content)
+
+
+def _draft_beside(path: Path) -> Path:
+    return path.with_name(f".mnistnn-{os.urandom(6).hex()}.tmp")
+
+
+def _take_name(draft: Path, name: Path) -> bool:
+    """Gives the draft a name unless it is taken. A link does both at once, so two runs cannot both win."""
+    try:
+        name.hardlink_to(draft)
+    except OSError:
+        if os.path.lexists(name):
+            return False
+        draft.replace(name)  # a disk without links, such as a USB stick
+    return True
+
+
+def _move_aside(path: Path) -> None:
+    for number in count(1):
+        numbered = path.with_name(f"{path.stem}.{number}{path.suffix}")
+        try:
+            numbered.touch(exist_ok=False)  # reserves the name
+            path.replace(numbered)
+        except FileExistsError:
+            continue
+        except FileNotFoundError:  # another run has just moved it
+            numbered.unlink()
+        else:
+            warn(f"Moved the earlier {path} to {numbered}.")
+        return
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise MnistnnError(
+            f"Cannot write {path}: the folder {path.parent} does not exist. Create it."
+        ) from None
+    except OSError as error:
+        raise MnistnnError(f"Cannot write {path}: {error.strerror or error}. Choose another place.") from None

@@ -1,0 +1,13 @@
+"""The largest inputs that mnistnn takes. Past these it refuses at once, before memory runs out."""
+
+WEIGHTS = 50_000_000  # in one model
+ACTIVATIONS = 20_000_000  # values that one image needs on its way through a model
+CLASSES = 5_000
+UNZIPPED_BYTES = 2 << 30  # of one array or table; EMNIST ByClass is 0.5 GiB as IDX and 1.3 GiB as CSV
+TABLE_COLUMNS = 256 * 256 + 2
+RECIPE_BYTES = 1 << 20
+PICTURE_PIXELS = 210_000_000  # the largest phone cameras make 200 million
+UPLOAD_BYTES = 40 << 20  # of a photo dropped on the drawing page
+WORKBOOK_WEIGHTS = 250_000
+WORKBOOK_FORMULAS = 40_000
+SWEEP_RUNS = 10_000

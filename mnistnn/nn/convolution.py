@@ -1,0 +1,80 @@
+"""Convolution as matrix products.
+
+A filter's answer at one place is the dot product of the filter with the patch of input under it.
+Make the patches the columns of a matrix and the filters the rows of another, and one matrix
+product gives every answer.
+
+Copying out every patch would store each input value nine times for a 3×3 filter. So we copy only
+sideways, three times, into `strips`. Maps are (height, channels, width, batch) with the height
+outermost, so three neighbouring rows of strips already lie in memory as the patch matrix for one
+row of output. Moving down a row moves a window over the strips, and copies nothing.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mnistnn.nn.layers import Array, Backward, Noise, WeightedLayer
+
+
+@dataclass(eq=False)
+class Convolution(WeightedLayer):
+    """Slides filters over maps. `weight` is (filters, channels, kernel height, kernel width)."""
+
+    padding: tuple[int, int, int, int] = (0, 0, 0, 0)  # zeros added: top, left, bottom, right
+    stride: int = 1
+
+    def forward(self, x: Array, noise: Noise = None) -> tuple[Array, Backward]:
+        filters, channels, kernel_height, kernel_width = self.weight.shape
+        height, _, width, batch = x.shape
+        top, left, _, _ = self.padding
+        padded = _pad(x, *self.padding)
+        padded_height, _, padded_width, _ = padded.shape
+        columns = (padded_width - kernel_width) // self.stride + 1
+        # The input columns that each column of the filter passes over.
+        sweeps = [slice(j, j + columns * self.stride, self.stride) for j in range(kernel_width)]
+
+        strips = np.empty((padded_height, kernel_width, channels, columns, batch), x.dtype)
+        for j, sweep in enumerate(sweeps):
+            strips[:, j] = padded[:, :, sweep]
+        patches = _row_windows(strips, kernel_height, self.stride)  # (rows, patch, columns * batch)
+        rows = len(patches)
+        y = self.weight.transpose(0, 2, 3, 1).reshape(filters, -1) @ patches
+
+        def to_weight(dy: Array) -> Array:
+            by_row = patches @ dy.reshape(rows, filters, -1).swapaxes(1, 2)  # (rows, patch, filters)
+            total: Array = by_row.sum(axis=0).reshape(kernel_height, kernel_width, channels, filters)
+            return np.ascontiguousarray(total.transpose(3, 2, 0, 1))
+
+        def to_input(dy: Array) -> Array:
+            # An input row fed several output rows. Collecting their gradients is a convolution
+            # too: down the rows of dy, with the filter upside down.
+            spread = np.zeros((padded_height + kernel_height - 1, *dy.shape[1:]), dy.dtype)
+            spread[kernel_height - 1 :: self.stride][:rows] = dy
+            upside_down = self.weight[:, :, ::-1].transpose(3, 1, 2, 0).reshape(kernel_width * channels, -1)
+            d_strips = upside_down @ _row_windows(spread, kernel_height, 1)[top : top + height]
+            d_strips = d_strips.reshape(height, kernel_width, channels, columns, batch)
+            # Each value was copied into several strips, so it gets the sum of their gradients.
+            dx = np.zeros((height, channels, padded_width, batch), dy.dtype)
+            for j, sweep in enumerate(sweeps):
+                dx[:, :, sweep] += d_strips[:, j]
+            return dx[:, :, left : left + width]
+
+        return y.reshape(rows, filters, columns, batch), Backward(to_input, to_weight)
+
+
+def _pad(x: Array, top: int, left: int, bottom: int, right: int) -> Array:
+    if not (top or left or bottom or right):
+        return np.ascontiguousarray(x)
+    height, channels, width, batch = x.shape
+    padded = np.zeros((top + height + bottom, channels, left + width + right, batch), x.dtype)
+    padded[top : top + height, :, left : left + width] = x
+    return padded
+
+
+def _row_windows(x: Array, size: int, step: int) -> Array:
+    """Each run of `size` rows of x (rows, ..., columns, batch) as one matrix, without a copy."""
+    line = x.shape[-2] * x.shape[-1]
+    shape = ((len(x) - size) // step + 1, size * x[0].size // line, line)
+    strides = (step * x[0].nbytes, line * x.itemsize, x.itemsize)
+    return np.ndarray(shape, x.dtype, buffer=x, strides=strides)

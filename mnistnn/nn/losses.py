@@ -1,0 +1,52 @@
+"""How wrong the outputs are, and which way to move them. Outputs are (classes, batch)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mnistnn.nn.layers import Array
+
+
+@dataclass
+class Loss:
+    smoothing: float = 0.0  # the share of the target that is spread evenly over all classes
+
+    def targets(self, outputs: Array, labels: Array) -> Array:
+        targets = np.full_like(outputs, self.smoothing / len(outputs))
+        targets[labels, np.arange(len(labels))] += 1 - self.smoothing
+        return targets
+
+    def scores(self, outputs: Array) -> Array:
+        """The outputs as this loss reads them: one score per class."""
+        raise NotImplementedError
+
+    def measure(self, outputs: Array, labels: Array) -> tuple[Array, Array]:
+        """Each sample's loss, (batch,), and its gradient at the outputs, (classes, batch)."""
+        raise NotImplementedError
+
+
+class CrossEntropy(Loss):
+    """Softmax and its loss as one, because together their gradient is just probability - target."""
+
+    def scores(self, outputs: Array) -> Array:
+        probabilities: Array = np.exp(log_softmax(outputs))
+        return probabilities
+
+    def measure(self, outputs: Array, labels: Array) -> tuple[Array, Array]:
+        log_probabilities, targets = log_softmax(outputs), self.targets(outputs, labels)
+        return -(targets * log_probabilities).sum(axis=0), np.exp(log_probabilities) - targets
+
+
+class SquaredError(Loss):
+    def scores(self, outputs: Array) -> Array:
+        return outputs
+
+    def measure(self, outputs: Array, labels: Array) -> tuple[Array, Array]:
+        errors = outputs - self.targets(outputs, labels)
+        return (errors * errors).sum(axis=0) / 2, errors
+
+
+def log_softmax(outputs: Array) -> Array:
+    shifted = outputs - outputs.max(axis=0)  # changes nothing, but keeps exp from overflowing
+    result: Array = shifted - np.log(np.exp(shifted).sum(axis=0))
+    return result

@@ -1,0 +1,236 @@
+"""A recipe says what network to build and how to train it. `docs/recipes.md` describes every key."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, field
+
+from mnistnn import limits
+from mnistnn.errors import MnistnnError, listing, suggestion
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries the recipes inside the package; a checkout keeps them beside it.
+FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+# The bounds also keep out nan and inf.
+Count = Annotated[int, Meta(ge=1, le=10**9)]
+Whole = Annotated[int, Meta(ge=0, le=10**9)]
+Positive = Annotated[float, Meta(gt=0, le=1e30)]
+Amount = Annotated[float, Meta(ge=0, le=1e3)]
+Number = Annotated[float, Meta(ge=-1e6, le=1e6)]
+Share = Annotated[float, Meta(ge=0, lt=1)]
+# Height and width. A list, because msgspec crashes on a union of a bounded int and a fixed tuple.
+_PAIR = Meta(min_length=2, max_length=2)
+
+
+class Section(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
+    pass
+
+
+class Dense(Section, tag="dense", frozen=True):
+    units: Count | None = None  # None: one for each class
+
+
+class Conv(Section, tag="conv", frozen=True):
+    filters: Count | None = None
+    kernel: Count | Annotated[list[Count], _PAIR] | None = None
+    fixed: list[list[list[Number]]] | None = None  # hand-made filters, instead of the two above
+    padding: Whole | Annotated[list[Whole], _PAIR] | Literal["same"] = 0
+    stride: Count = 1
+    bias: bool = True
+
+
+class MaxPool(Section, tag="maxpool", frozen=True):
+    window: Count | Annotated[list[Count], _PAIR] = 2
+
+
+class Dropout(Section, tag="dropout", frozen=True):
+    rate: Share = 0.5
+
+
+class ReLU(Section, tag="relu", frozen=True):
+    pass
+
+
+class Sigmoid(Section, tag="sigmoid", frozen=True):
+    pass
+
+
+class Tanh(Section, tag="tanh", frozen=True):
+    pass
+
+
+class SeparateMaps(Section, tag="separate-maps", frozen=True):
+    pass
+
+
+Layer = Dense | Conv | MaxPool | Dropout | ReLU | Sigmoid | Tanh | SeparateMaps
+
+
+class Input(Section, frozen=True):
+    scale: Positive = 1 / 255
+    offset: Number = 0.0
+    subtract_mean: bool = False
+
+
+class Loss(Section, frozen=True):
+    type: Literal["cross-entropy", "squared-error"] = "cross-entropy"
+    smoothing: Share = 0.0
+
+
+class Optimizer(Section, frozen=True):
+    type: Literal["sgd", "adamw", "muon", "book"] = "adamw"
+    momentum: Share = 0.9
+    beta2: Share = 0.99
+    decay: Amount = 0.0
+    adam_lr: Positive = 0.008  # under Muon, the rate of the biases and the last layer
+
+
+class Schedule(Section, frozen=True):
+    type: Literal["constant", "linear", "cosine"] = "constant"
+    warmup: Share = 0.0
+
+
+class Augment(Section, frozen=True):
+    rotate: Amount = 0.0  # degrees
+    scale: Share = 0.0
+    shear: Amount = 0.0
+    shift: Amount = 0.0  # pixels
+    elastic: Amount = 0.0  # pixels
+    thicken: Annotated[float, Meta(ge=0, le=1)] = 0.0  # pixels
+    mirror: bool = False
+
+
+class Data(Section, frozen=True):
+    source: str = "mnist"
+    classes: list[str | int] | None = None
+    per_class: Count | None = None
+    validation: Whole = 0
+    drawn: Annotated[int, Meta(ge=0, le=10**6)] = 0  # digits drawn by `data.strokes`, added to the source's
+
+
+class Recipe(Section, frozen=True):
+    layers: Annotated[list[Layer], Meta(min_length=1, max_length=200)]
+    name: str = "recipe"
+    epochs: Count = 5
+    samples: Count | None = None  # the length of the run, instead of `epochs`
+    until_all_right: bool = False
+    batch_size: Count = 128
+    lr: Positive = 0.001
+    hardest: Annotated[float, Meta(gt=0, le=1)] = 1.0
+    init: Literal["centred", "book", "uniform"] = "centred"
+    input: Input = field(default_factory=Input)
+    loss: Loss = field(default_factory=Loss)
+    optimizer: Optimizer = field(default_factory=Optimizer)
+    schedule: Schedule = field(default_factory=Schedule)
+    augment: Augment = field(default_factory=Augment)
+    data: Data = field(default_factory=Data)
+
+    def __post_init__(self) -> None:
+        if self.optimizer.type == "book":
+            _check_book(self)
+
+    def changed(self, settings: Mapping[str, Any]) -> "Recipe":
+        """A copy with other values, such as {"lr": 0.3, "hidden": [100], "optimizer.momentum": 0.8}."""
+        table = msgspec.to_builtins(self)
+        for key, value in settings.items():
+            key = key.replace("-", "_")
+            *sections, last = _SHORT_KEYS.get(key, key).split(".")
+            if key == "hidden":
+                table["layers"] = _with_hidden(table["layers"], value, self.name)
+            elif not sections:
+                table[last] = value
+            elif len(sections) == 1 and isinstance(table.get(sections[0]), dict):
+                table[sections[0]][last] = value
+            else:
+                raise MnistnnError(f"A recipe has no key `{key}`. See docs/recipes.md.")
+        if "epochs" in settings and "samples" not in settings:
+            table["samples"] = None
+        return _from_table(table, f"Recipe {self.name}")
+
+    def to_toml(self) -> str:
+        return msgspec.toml.encode(_without_none(msgspec.to_builtins(self))).decode()
+
+
+_SHORT_KEYS = {"input_scale": "input.scale"} | {key: f"data.{key}" for key in Data.__struct_fields__}
+
+
+def recipe_names() -> list[str]:
+    return sorted(path.stem for path in FOLDER.glob("*.toml"))
+
+
+def load_recipe(name: str | Path = "book", **settings: Any) -> Recipe:
+    """The built-in recipe of that name or the TOML file at that path, with `settings` changed."""
+    path = FOLDER / f"{name}.toml" if name in recipe_names() else Path(name)
+    if not path.is_file():
+        known = recipe_names()
+        raise MnistnnError(
+            f"{name} is neither a file nor a recipe ({listing(known)}).{suggestion(str(name), known)}"
+        )
+    if path.stat().st_size > limits.RECIPE_BYTES:
+        raise MnistnnError(f"{path} is larger than the limit of 1 MiB for a recipe. Is it the right file?")
+    try:
+        table = msgspec.toml.decode(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise MnistnnError(f"{path} is not UTF-8 text, which TOML must be. Save it as UTF-8.") from None
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        raise MnistnnError(f"{path} is not valid TOML: {error}. See docs/recipes.md for examples.") from None
+    except OSError as error:
+        raise MnistnnError(f"Cannot read {path}: {error.strerror}.") from None
+    return _from_table({"name": path.stem} | table, str(path)).changed(settings)
+
+
+def _from_table(table: dict[str, Any], origin: str) -> Recipe:
+    try:
+        return msgspec.convert(table, Recipe)
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).partition(" - at `$.")
+        # People count layers from 1.
+        place = re.sub(r"layers\[(\d+)]\.?", lambda found: f"layer {int(found[1]) + 1} ", place).strip("` ")
+        problem = problem.replace("Object contains unknown field", "unknown key").replace("Object m", "m")
+        word = re.search(r"(?:unknown key|Invalid value|Invalid enum value) [`'](.*)[`']", problem)
+        hint = suggestion(word[1], _vocabulary()) if word else ""
+        raise MnistnnError(
+            f"{origin}: {place and place + ': '}{problem}.{hint or ' See docs/recipes.md.'}"
+        ) from None
+
+
+def _vocabulary() -> set[str]:
+    """Every key and every choice that a recipe may hold."""
+    return set(re.findall(r'"([a-z][\w-]*)"', msgspec.json.encode(msgspec.json.schema(Recipe)).decode()))
+
+
+def _check_book(recipe: Recipe) -> None:
+    shape = [type(layer) for layer in recipe.layers]
+    needs = {
+        "exactly one hidden layer, with sigmoids throughout": shape == [Dense, Sigmoid, Dense, Sigmoid],
+        "a batch size of 1": recipe.batch_size == 1,
+        "undistorted images": recipe.augment == Augment(),
+        "a constant rate": recipe.schedule == Schedule(),
+        "its own loss and optimizer": (recipe.loss, recipe.optimizer) == (Loss(), Optimizer(type="book")),
+        "whole epochs of every image": (recipe.hardest, recipe.samples) == (1, None),
+    }
+    for need, met in needs.items():
+        if not met:
+            raise MnistnnError(f"The book's rule needs {need}. Use --config dense for true back-propagation.")
+
+
+def _with_hidden(layers: list[dict[str, Any]], sizes: Any, name: str) -> list[dict[str, Any]]:
+    """Replaces the hidden dense layers. Each new one is followed by what followed the first."""
+    dense = [index for index, layer in enumerate(layers) if layer["type"] == "dense"]
+    if len(dense) < 2:
+        raise MnistnnError(f"Recipe {name} has no hidden dense layer for `hidden` to change. Add one to it.")
+    hidden = []
+    for size in sizes if isinstance(sizes, list | tuple) else [sizes]:
+        hidden += [{"type": "dense", "units": size}, *layers[dense[0] + 1 : dense[1]]]
+    return layers[: dense[0]] + hidden + layers[dense[-1] :]
+
+
+def _without_none(value: Any) -> Any:
+    """TOML cannot say None; a missing key means the same."""
+    if isinstance(value, dict):
+        return {key: _without_none(item) for key, item in value.items() if item is not None}
+    return [_without_none(item) for item in value] if isinstance(value, list) else value

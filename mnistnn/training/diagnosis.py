@@ -1,0 +1,65 @@
+"""Why a network did not learn, judged by what its layers do to real images."""
+
+import math
+
+import numpy as np
+
+from mnistnn.data.dataset import Split
+from mnistnn.model import Model
+from mnistnn.nn.layers import ReLU, Sigmoid, Tanh, WeightedLayer
+from mnistnn.nn.network import batch_last
+
+_FLAT = 1e-4  # a slope below this passes next to nothing back; a sigmoid's best is 0.25
+_NEARLY_ALL = 0.9
+_LARGE_INPUT = 20
+
+
+def diagnose(model: Model, probe: Split) -> list[str]:
+    """Findings in plain words; none for a run that went well."""
+    accuracy = float((model.labels(probe.images) == probe.labels).mean())
+    if accuracy >= 0.9:
+        return []
+    findings = _inspect_layers(model, probe.spread(model.architecture.micro_batch))
+    # What always answering the commonest class would score, and how far luck could take a guess.
+    chance = np.bincount(probe.labels).max() / len(probe)
+    if accuracy <= chance + min(0.1, 2 * math.sqrt(chance * (1 - chance) / len(probe))):
+        advice = "" if findings else " Try another --lr or more --epochs, and check the labels."
+        summary = f"Training ended at chance level: {accuracy:.0%} right, where guessing gets {chance:.0%}."
+        findings.insert(0, summary + advice)
+    return findings
+
+
+def _inspect_layers(model: Model, probe: Split) -> list[str]:
+    network, recipe = model.network, model.info.recipe
+    x = batch_last(probe.images)
+    outputs, ways_back = network.forward(x)
+    _, dy = model.loss.measure(outputs, probe.labels.repeat(model.architecture.votes))
+    gradients = network.gradients(ways_back, dy / dy.shape[1])
+
+    largest_input = None  # that reaches the first layer that learns
+    for name, layer, y in network.trace(x):
+        if largest_input is None and isinstance(layer, WeightedLayer) and layer.learned:
+            largest_input = float(np.abs(x).max())
+        if isinstance(layer, Sigmoid | Tanh | ReLU):
+            flat = layer.forward(x)[1].to_input(np.ones_like(y)) < _FLAT
+            # A ReLU is meant to be off for many images; it is dead only if it is off for all.
+            others = tuple(axis for axis in range(y.ndim) if axis != (y.ndim == 4))
+            share = float((flat.all(axis=others) if isinstance(layer, ReLU) else flat).mean())
+            if share >= _NEARLY_ALL:
+                state = "are dead" if isinstance(layer, ReLU) else "are saturated"
+                kind = "ReLU" if isinstance(layer, ReLU) else type(layer).__name__.lower()
+                size = float(np.abs(gradients.get(f"{name}.weight", 0.0)).max())
+                gradient = "zero" if size == 0 else f"at most {size:.1g}"
+                finding = f"{share:.0%} of the {kind}s in {name} {state}: their slope is flat, and the gradient of its weights is {gradient}."
+                if largest_input is not None and largest_input > _LARGE_INPUT:
+                    scale = recipe.input.scale / 10 ** round(math.log10(largest_input))
+                    return [
+                        finding,
+                        f"Its inputs are too large: they reach {largest_input:,.0f}. Bring them near 1 with --input-scale {scale:g}.",
+                    ]
+                return [
+                    finding,
+                    f"The inputs are of a good size, so the steps were too large. Try --lr {recipe.lr / 10:g} or less.",
+                ]
+        x = y
+    return []

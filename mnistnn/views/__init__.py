@@ -1,0 +1,1 @@
+"""What people look at: marks, plots, the report and the drawing page."""
