@@ -1,0 +1,94 @@
+"""The look of every plot, and saving one. Nothing here needs a display."""
+
+import logging
+import warnings
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
+from matplotlib.text import Text
+from matplotlib.ticker import FixedFormatter, FuncFormatter, NullFormatter
+
+from mnistnn.errors import MnistnnError, listing, warn
+from mnistnn.files import write_whole
+from mnistnn.views.pictures import BLUE, FAINT, GREEN, INK, MUTED, RED
+
+FORMATS = (".png", ".svg", ".pdf")
+_FONT = "DejaVu Sans"  # comes with Matplotlib
+
+
+def new_figure(width: float, height: float) -> Figure:
+    """An empty figure of that many inches. Any text in it stays text: `$` starts no formula."""
+    mpl.rcdefaults()
+    mpl.rc("font", family=_FONT, size=12)
+    mpl.rc("text", color=INK, parse_math=False)
+    mpl.rc("axes", edgecolor=MUTED, labelcolor=MUTED, titlesize=12, axisbelow=True)
+    mpl.rc("axes", prop_cycle=f"cycler(color={[BLUE, RED, GREEN, '#b7791f', '#7a4fb0', MUTED]})")
+    mpl.rc("axes.spines", top=False, right=False)
+    mpl.rc(("xtick", "ytick"), color=MUTED, labelsize=11)
+    mpl.rc("grid", color=FAINT)
+    mpl.rc("lines", linewidth=2)
+    mpl.rc("legend", frameon=False)
+    mpl.rc("image", interpolation="none")
+    mpl.rc("svg", fonttype="none", hashsalt="mnistnn")
+    mpl.rc("pdf", fonttype=42)
+    mpl.rc("figure.constrained_layout", w_pad=0.08, h_pad=0.08)
+    return Figure((width, height), dpi=130, layout="constrained")
+
+
+def save_figure(figure: Figure, path: Path, *, keep_earlier: bool = False) -> None:
+    """Writes the format that the name ends in."""
+    suffix = path.suffix.lower()
+    if suffix not in FORMATS:
+        raise MnistnnError(f"Cannot draw into {path}. End its name in one of {listing(FORMATS)}.")
+    for axes in figure.axes:
+        for axis in (axes.xaxis, axes.yaxis):
+            if axis.get_scale() == "log":  # its usual labels are formulas
+                axis.set_major_formatter("{x:g}")
+                axis.set_minor_formatter(NullFormatter())
+    _find_letters(figure, spell_out=suffix != ".svg")
+    with warnings.catch_warnings(), write_whole(path, keep_earlier=keep_earlier) as file:
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # an SVG is shown in its reader's fonts
+        figure.savefig(file, format=suffix[1:])
+
+
+def _find_letters(figure: Figure, spell_out: bool) -> None:
+    """Takes letters that our font lacks from an installed one. Failing that, spells them as U+304A."""
+    logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)  # a font without a bold face
+    texts = [text for text in figure.findobj(Text) if not _is_plain(text.get_text())]
+    letters = {letter for text in texts for letter in text.get_text() if not _is_plain(letter)}
+    homes = {letter: _font_with(letter) for letter in letters if letter.isprintable()}
+    lost = sorted(letter for letter, font in homes.items() if spell_out and not font)
+    spelling = {ord(letter): f"U+{ord(letter):04X} " for letter in [*lost, *(letters - homes.keys())]}
+    fonts = list(dict.fromkeys([_FONT, *sorted(filter(None, homes.values()))]))
+    for text in texts:
+        text.set(text=text.get_text().translate(spelling).rstrip(), fontfamily=fonts)
+    for axes in figure.axes:
+        for axis in (axes.xaxis, axes.yaxis):  # an axis writes its labels anew for each drawing
+            if (
+                isinstance(formatter := axis.get_major_formatter(), FuncFormatter | FixedFormatter)
+                and spelling
+            ):
+                axis.set_major_formatter(lambda x, at, of=formatter: of(x, at).translate(spelling).rstrip())
+    if lost:
+        warn(
+            f"No installed font has {listing(lost, 5)}, so the plot gives their Unicode numbers. "
+            "Write an .svg, or install a font such as Noto Sans CJK."
+        )
+
+
+def _is_plain(text: str) -> bool:
+    return text.isascii() and text.replace("\n", "").isprintable()
+
+
+@cache
+def _font_with(letter: str) -> str | None:
+    for family in dict.fromkeys([_FONT, *sorted(entry.name for entry in fontManager.ttflist)]):
+        if "lastresort" not in family.lower().replace(" ", ""):  # that one has a box for everything
+            with suppress(OSError, RuntimeError, ValueError):
+                if get_font(findfont(FontProperties(family=[family]))).get_char_index(ord(letter)):
+                    return family
+    return None
