@@ -1,0 +1,61 @@
+from pathlib import Path
+
+import click
+
+from mnistnn.cli.common import FILE, data_option, note
+
+
+@click.command()
+@click.argument("weights", type=FILE)
+@click.option("-o", "--output", required=True, type=FILE, metavar="FILE", help="The .xlsx or .onnx to write.")
+@click.option(
+    "--training",
+    is_flag=True,
+    help="Write the training too, a row for each update. For the recipes lines and learned-filters.",
+)
+@data_option
+@click.option(
+    "--steps",
+    metavar="N",
+    type=click.IntRange(min=1),
+    help="With --training, how many updates (default: as many as keep the workbook quick).",
+)
+def export(weights: Path, output: Path, training: bool, data: str | None, steps: int | None) -> None:
+    """Write a model as a workbook of live formulas, or as ONNX.
+
+    A workbook has a sheet for each layer, from the pixels to the answer. Its sample images come
+    from the model's own data, unless --data names others. An ONNX file takes `pixels`
+    (N x 1 x height x width, 0 to 255) and returns `scores`.
+
+    \b
+    mnistnn export weights.npz -o net.xlsx
+    mnistnn export weights.npz -o net.onnx
+    mnistnn export lines.npz -o lesson.xlsx --training
+    """
+    from mnistnn.files import check_output, write_bytes
+    from mnistnn.weights import load_model
+
+    kind = output.suffix.lower()
+    if kind not in (".xlsx", ".onnx"):
+        raise click.UsageError(f"-o {output} names no format that export writes. End it in .xlsx or .onnx.")
+    if kind == ".onnx" and (training or data or steps):
+        raise click.UsageError("--training, --data and --steps are for workbooks. Drop them, or write .xlsx.")
+    if steps and not training:
+        raise click.UsageError("--steps counts the updates of a training workbook. Add --training.")
+    check_output(output, [weights, data] if data else [weights])
+    model = load_model(weights)
+
+    if kind == ".onnx":
+        from mnistnn.export.onnx import to_onnx
+
+        content = to_onnx(model)
+    elif training:
+        from mnistnn.export.workbook.training import training_workbook
+
+        content = training_workbook(model, data, steps)
+    else:
+        from mnistnn.export.workbook.inference import inference_workbook
+
+        content = inference_workbook(model, data)
+    write_bytes(output, content)
+    note(f"Wrote {output} ({len(content) / 1000:,.0f} kB).")

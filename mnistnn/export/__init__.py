@@ -1,0 +1,1 @@
+"""A model in other programs' formats: `onnx` for runtimes, `workbook` for spreadsheets."""
