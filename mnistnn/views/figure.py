@@ -1,6 +1,7 @@
 """The look of every plot, and saving one. Nothing here needs a display."""
 
 import logging
+import re
 import warnings
 from contextlib import suppress
 from functools import cache
@@ -62,17 +63,20 @@ def _find_letters(figure: Figure, spell_out: bool) -> None:
     letters = {letter for text in texts for letter in text.get_text() if not _is_plain(letter)}
     homes = {letter: _font_with(letter) for letter in letters if letter.isprintable()}
     lost = sorted(letter for letter, font in homes.items() if spell_out and not font)
-    spelling = {ord(letter): f"U+{ord(letter):04X} " for letter in [*lost, *(letters - homes.keys())]}
-    fonts = list(dict.fromkeys([_FONT, *sorted(filter(None, homes.values()))]))
+    unseen = "".join([*lost, *(letters - homes.keys())])
+
+    def spelt(text: str) -> str:
+        """Of several such letters in a row only the first, or a long name would fill the figure."""
+        if not unseen:
+            return text
+        return re.sub(f"[{unseen}]+", lambda run: f"U+{ord(run[0][0]):04X}" + "…" * (len(run[0]) > 1), text)
+
     for text in texts:
-        text.set(text=text.get_text().translate(spelling).rstrip(), fontfamily=fonts)
+        text.set(text=spelt(text.get_text()), fontfamily=[_FONT, *sorted(set(filter(None, homes.values())))])
     for axes in figure.axes:
         for axis in (axes.xaxis, axes.yaxis):  # an axis writes its labels anew for each drawing
-            if (
-                isinstance(formatter := axis.get_major_formatter(), FuncFormatter | FixedFormatter)
-                and spelling
-            ):
-                axis.set_major_formatter(lambda x, at, of=formatter: of(x, at).translate(spelling).rstrip())
+            if isinstance(formatter := axis.get_major_formatter(), FuncFormatter | FixedFormatter):
+                axis.set_major_formatter(lambda x, place, label=formatter: spelt(label(x, place)))
     if lost:
         warn(
             f"No installed font has {listing(lost, 5)}, so the plot gives their Unicode numbers. "

@@ -1,0 +1,122 @@
+"""A network's insides, laid out for looking at: its weights, and one image's way through its layers."""
+
+import math
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from mnistnn.model import Model
+from mnistnn.nn.convolution import Convolution
+from mnistnn.nn.layers import Array, Dense, ReLU, Sigmoid, Tanh
+from mnistnn.nn.pooling import MaxPool
+from mnistnn.views.pictures import columns_for, mosaic
+
+_MOST_TILES = 256
+_MOST_VALUES = 200_000  # in one picture
+_ACTIVATIONS = {ReLU: "ReLU", Sigmoid: "sigmoid", Tanh: "tanh"}
+
+
+class Sheet(NamedTuple):
+    """One layer's numbers as one picture."""
+
+    name: str
+    caption: str
+    values: Array  # (height, width), with nan for gaps
+
+
+class Stage(NamedTuple):
+    """What one layer makes of one image."""
+
+    name: str
+    kind: str  # such as "5×5 filters, ReLU"
+    values: Array  # as `Model.trace` gives them
+
+    @property
+    def size(self) -> str:
+        if self.values.ndim == 3:
+            count, height, width = self.values.shape
+            return f"{count} map{'s' * (count > 1)} of {height}×{width}"
+        return " × ".join(f"{length:,}" for length in self.values.shape) + " values"
+
+    def sheet(self, aspect: float) -> Sheet:
+        if self.values.ndim == 3:
+            shown = first_few(self.values)
+            return Sheet(self.name, self.size + _part(len(shown), len(self.values)), mosaic(shown, aspect))
+        if self.values.ndim == 2:
+            return Sheet(self.name, self.size, self.values[:_MOST_TILES, :_MOST_TILES])
+        cells = self.values[:4096]
+        grid = np.full((-(-len(cells) // (columns := columns_for(len(cells), aspect))), columns), np.nan)
+        grid.flat[: len(cells)] = cells
+        return Sheet(self.name, self.size + _part(len(cells), len(self.values)), grid)
+
+
+def stages(model: Model, image: Array) -> list[Stage]:
+    """Every layer after the input, except those that only rearrange their values."""
+    traced = model.trace(image)
+    return [Stage(name, kind, traced[name]) for name, kind in layer_kinds(model).items()]
+
+
+def layer_kinds(model: Model) -> dict[str, str]:
+    """What each named layer does, in a few words."""
+    kinds = {}
+    for name, group in groupby(model.network.layers, key=lambda named: named[0]):
+        words = []
+        for _, layer in group:
+            if isinstance(layer, Convolution):
+                words.append("{}×{} filters".format(*layer.weight.shape[2:]))
+            elif isinstance(layer, MaxPool):
+                words.append("{}×{} max-pooling".format(*layer.window))
+            elif isinstance(layer, Dense):
+                words.append("dense")
+            elif isinstance(layer, ReLU | Sigmoid | Tanh):
+                words.append(_ACTIVATIONS[type(layer)])
+        if words:
+            kinds[name] = ", ".join(words)
+    return kinds
+
+
+def convolutions(model: Model) -> list[tuple[str, Convolution]]:
+    return [(name, layer) for name, layer in model.network.layers if isinstance(layer, Convolution)]
+
+
+def weight_sheets(model: Model, aspect: float) -> list[Sheet]:
+    """A picture for each layer that has weights."""
+    sheets = []
+    layers = [named for named in model.network.layers if isinstance(named[1], Convolution | Dense)]
+    for name, _ in layers:
+        weight = model.network.arrays[f"{name}.weight"]
+        if weight.ndim == 4:
+            sheets.append(filter_sheet(name, weight, aspect))
+        elif not sheets and weight.shape[1] == math.prod(model.info.style.shape):
+            shown = first_few(weight.reshape(-1, *model.info.style.shape))
+            caption = f"each of {len(weight):,} units' weights, laid out as the image"
+            sheets.append(Sheet(name, caption + _part(len(shown), len(weight)), mosaic(shown, aspect)))
+        else:
+            shown = weight[:_MOST_TILES, : _MOST_VALUES // min(len(weight), _MOST_TILES)][:, :1024]
+            caption = "a row for each of {:,} units, a column for each of {:,} inputs".format(*weight.shape)
+            corner = "" if shown.shape == weight.shape else " (the first {:,} and {:,})".format(*shown.shape)
+            sheets.append(Sheet(name, caption + corner, shown))
+    return sheets
+
+
+def filter_sheet(name: str, weight: Array, aspect: float) -> Sheet:
+    filters, channels, height, width = weight.shape
+    caption = f"{filters} filters of {height}×{width}"
+    if channels == 1:
+        shown = first_few(weight[:, 0])
+        return Sheet(name, caption + _part(len(shown), filters), mosaic(shown, 4 * aspect))
+    corner = weight[:64, :32]
+    caption += f", a column each, with a row for each of {channels} input maps"
+    if corner.shape != weight.shape:
+        caption += " (the first {} and {})".format(*corner.shape)
+    return Sheet(name, caption, mosaic(corner.swapaxes(0, 1).reshape(-1, height, width), columns=len(corner)))
+
+
+def first_few(tiles: Array) -> Array:
+    """As many as one picture holds."""
+    return tiles[: max(1, min(_MOST_TILES, _MOST_VALUES // tiles[0].size))]
+
+
+def _part(shown: int, total: int) -> str:
+    return f" (the first {shown:,})" if shown < total else ""

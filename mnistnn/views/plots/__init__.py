@@ -1,0 +1,22 @@
+"""The views of `mnistnn visualize --show`. Each makes a figure of a `Subject`."""
+
+from collections.abc import Callable
+
+from matplotlib.figure import Figure
+
+from mnistnn.views.plots import activations, answers, learning, pixels, weights
+from mnistnn.views.subject import Subject
+
+VIEWS: dict[str, Callable[[Subject], Figure]] = {
+    "marks": answers.marks,
+    "mistakes": answers.mistakes,
+    "confusion": answers.confusion,
+    "votes": answers.votes,
+    "curves": learning.curves,
+    "robustness": learning.robustness,
+    "weights": weights.weights,
+    "filters": weights.filters,
+    "activations": activations.activations,
+    "backquery": pixels.backquery,
+    "saliency": pixels.saliency,
+}

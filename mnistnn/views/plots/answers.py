@@ -1,0 +1,156 @@
+"""Which images the model gets right, and what it says about the others."""
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+
+from mnistnn.errors import MnistnnError
+from mnistnn.nn.layers import Array
+from mnistnn.views.pictures import BLUE, FAINT, GREEN, INK, MUTED, RED
+from mnistnn.views.plots.parts import AMOUNT, WIDTH, below, gallery, short, show_pixels, show_signed, slide
+from mnistnn.views.subject import Subject, percent
+
+_OUTLINED = 20_000  # more marks than this are too small for outlines
+_NUMBERED = 26  # and more classes than this leave no room for the counts
+_VOTES_AT_ONCE = 1024
+
+
+def marks(subject: Subject) -> Figure:
+    result = subject.evaluation
+    widths = (10, 20, 50, 100, 200, 500, 1000, 2000)
+    columns = next((width for width in widths if width**2 >= 2 * result.total), widths[-1])
+    rows = -(-result.total // columns)
+    figure = slide(
+        subject,
+        f"{result.correct:,} of {result.total:,} right ({result.performance:.2%})",
+        f"a mark for each of {subject.exam}. □ right, ■ wrong.",
+        1.5 + (WIDTH - 1.2) * rows / columns,
+    )
+    grid = np.full((rows, columns), np.nan, np.float32)
+    grid.flat[: result.total] = ~result.right
+    axes, outlined = figure.subplots(), result.total <= _OUTLINED
+    colours = ListedColormap(["white" if outlined else FAINT, RED])
+    axes.imshow(grid, cmap=colours, vmin=0, vmax=1)
+    if outlined:
+        # A wide grey line with a white one on top, between all cells, leaves each an outline.
+        cell = (WIDTH - 1.2) * 72 / columns  # points
+        heights = np.isfinite(grid).sum(axis=0)[np.maximum(np.arange(-1, columns), 0)]
+        lengths = np.isfinite(grid).sum(axis=1)[np.maximum(np.arange(-1, rows), 0)]
+        for colour, share in (("#b4bdc9", 0.4), ("white", 0.2)):
+            axes.vlines(np.arange(columns + 1) - 0.5, -0.5, heights - 0.5, colour, lw=cell * share)
+            axes.hlines(np.arange(rows + 1) - 0.5, -0.5, lengths - 0.5, colour, lw=cell * share)
+    numbered = range(0, rows, 1 if rows <= 10 else 5 * math.ceil(rows / 50))
+    axes.set_yticks(numbered, [f"{row * columns:,}" for row in numbered])
+    axes.set_xticks(range(0, columns, columns // 10), [f"+{n}" for n in range(0, columns, columns // 10)])
+    axes.set(xlim=(-0.5, columns - 0.5), ylim=(rows - 0.5, -0.5), frame_on=False)
+    return figure
+
+
+def mistakes(subject: Subject) -> Figure:
+    result, worst = subject.evaluation, subject.worst_mistakes(40)
+    wrong = result.total - result.correct
+    if not worst:
+        return slide(subject, "No mistakes", f"every answer is right on {subject.exam}.", 1.3)
+    some = f"The {len(worst)} most confident of {wrong:,}" if wrong > len(worst) else f"{wrong}"
+    rows = -(-len(worst) // 10)
+    figure = slide(
+        subject,
+        f"{some} mistake{'s' * (wrong > 1)}",
+        f"{subject.exam}. Above: true class → answer. Below: image number and confidence.",
+        1.1 + 1.6 * rows,
+    )
+    for axes, mistake in zip(gallery(figure, len(worst), 10), worst, strict=True):
+        show_pixels(axes, subject.exam.split.images[mistake.number])
+        title = f"{short(mistake.true, 9)} → {short(mistake.answer, 9)}"
+        axes.set_title(title, size=min(14, 135 / len(title)), pad=4)
+        below(axes, f"#{mistake.number}  {percent(mistake.confidence)}")
+    return figure
+
+
+def confusion(subject: Subject) -> Figure:
+    (shown, counts), classes = subject.confusion(), subject.exam.split.classes
+    part = f" Shown: the {len(shown)} most confused of {len(classes):,} classes." * (
+        len(shown) < len(classes)
+    )
+    few = len(shown) <= _NUMBERED
+    figure = slide(
+        subject,
+        "What is taken for what",
+        f"{subject.evaluation.performance:.2%} right on {subject.exam}.{part}",
+        7.2 if few else 10,
+    )
+    matrix, side = figure.subplots(1, 2, width_ratios=(3 if few else 5, 1.5))
+    # The right answers get a colour of their own: on one scale with them, the mistakes would vanish.
+    diagonal = np.eye(len(shown), dtype=bool)
+    wrong = np.where(diagonal, 0, counts)
+    colours = AMOUNT(wrong / max(wrong.max(), 4))
+    colours[diagonal] = (0.8, 0.87, 0.95, 1)
+    matrix.imshow(colours)
+    if few:
+        size = min(14, 480 / len(shown) / max(3, len(str(counts.max()))))
+        for row, column in np.argwhere(counts):
+            colour = "white" if colours[row, column, 1] < 0.45 else INK
+            matrix.text(column, row, counts[row, column], ha="center", va="center", size=size, color=colour)
+    names = [short(classes[label], 14) for label in shown]
+    matrix.set_xticks(range(len(shown)), names, rotation=0 if max(map(len, names)) <= 1 + few else 90)
+    matrix.set_yticks(range(len(shown)), names)
+    matrix.tick_params(length=0, labelsize=min(13, 500 / len(shown)), labelcolor=INK)
+    matrix.set(xlabel="answer", ylabel="true class", frame_on=False)
+    _commonest(side, wrong, names, 10 if few else 20)
+    return figure
+
+
+def _commonest(axes: Axes, wrong: Array, names: list[str], most: int) -> None:
+    cells = np.argsort(-wrong, axis=None, kind="stable")[: min(most, np.count_nonzero(wrong))]
+    pairs = [f"{names[cell // len(names)]} → {names[cell % len(names)]}" for cell in cells]
+    axes.bar_label(axes.barh(range(len(cells)), wrong.flat[cells], height=0.65, color=RED), padding=4)
+    axes.set_yticks(range(len(cells)), pairs)
+    axes.set(ylim=(most - 0.5, -0.5), xticks=[], xmargin=0.2, frame_on=False)
+    axes.tick_params(length=0, labelcolor=INK)
+    axes.set_title("Commonest mistakes" if len(cells) else "No mistakes", loc="left")
+
+
+def votes(subject: Subject) -> Figure:
+    model, voters = subject.model, subject.model.architecture.votes
+    if voters == 1:
+        raise MnistnnError(
+            f"{subject.name} casts one vote per image. Only a recipe with separate-maps, such as `lines`, "
+            "has a vote for each map. Try --show activations."
+        )
+    split, first = subject.exam.split, subject.chosen()[0]
+    right = np.zeros(voters)
+    for start in range(0, len(split), _VOTES_AT_ONCE):
+        piece = split.take(slice(start, start + _VOTES_AT_ONCE))
+        right += (model.votes(piece.images).argmax(axis=2) == piece.labels[:, None]).sum(axis=0)
+
+    rows, shown = min(voters, 8), split.take(slice(first, first + 9))
+    part = f" Shown: the first {rows} of {voters} maps." * (rows < voters)
+    figure = slide(
+        subject,
+        "Each map votes, and their mean decides",
+        f"{right.mean() / len(split):.1%} right per map and {subject.evaluation.performance:.1%} per image, "
+        f"on {subject.exam}. Wrong votes are red.{part}",
+        1.2 + 1.25 * (rows + 1),
+    )
+    cells = figure.subplots(rows + 1, 10, width_ratios=(1.2, *[1] * 9))
+    for axes in cells.flat:
+        axes.set_axis_off()
+    shares = [*(right[:rows] / len(split)), subject.evaluation.performance]
+    for row, share in enumerate(shares):
+        name = f"map {row + 1}" if row < rows else "mean"
+        cells[row, 0].text(0, 0.5, name, weight="bold", va="bottom", color=BLUE if row == rows else INK)
+        cells[row, 0].text(0, 0.45, f"{share:.1%} right", va="top", color=MUTED, size=11)
+    for index, (image, label) in enumerate(zip(shown.images, shown.labels, strict=True)):
+        column, cast = cells[:, index + 1], model.votes(image)[0]
+        maps = [values for values in model.trace(image).values() if values.ndim == 3][-1]
+        column[0].set_title(f"#{first + index}: {short(split.classes[label], 6)}")
+        for axes, values in zip(column, maps[:rows], strict=False):
+            show_signed(axes, values, float(np.abs(maps).max()))
+        show_pixels(column[-1], image)
+        for axes, vote in zip(column, [*cast[:rows], cast.mean(axis=0)], strict=True):
+            text = f"{short(split.classes[vote.argmax()], 6)} ({percent(vote.max())})"
+            below(axes, text, size=11, color=GREEN if vote.argmax() == label else RED)
+    return figure

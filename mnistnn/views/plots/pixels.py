@@ -1,0 +1,73 @@
+"""The network asked backwards, with its answers as images."""
+
+import math
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from mnistnn.views import backwards
+from mnistnn.views.pictures import INK
+from mnistnn.views.plots.parts import WIDTH, gallery, short, show_pixels, show_signed, slide
+from mnistnn.views.subject import MOST_CLASSES, Subject, percent
+
+_COLUMNS = 10
+
+
+def backquery(subject: Subject) -> Figure:
+    model = subject.model
+    labels, book = (
+        np.arange(min(len(model.classes), MOST_CLASSES)),
+        model.info.recipe.optimizer.type == "book",
+    )
+    method = (
+        "each target sent backwards through the weights, as in the book. Red asks for ink and blue for none."
+        if book
+        else "a grey blur, changed step by step to raise that class's output (gradient ascent)."
+    )
+    if len(labels) < len(model.classes):
+        method += f" Shown: the first {len(labels)} of {len(model.classes):,} classes."
+    columns = len(labels) if len(labels) <= 5 else math.ceil(math.sqrt(2.5 * len(labels)))
+    height = 1.1 + -(-len(labels) // columns) * (0.6 + min(0.9 * WIDTH / columns, 3.5))
+    figure = slide(subject, "The network's idea of each class", method, height)
+    images = (backwards.run_backwards if book else backwards.climb)(model, labels)
+    for axes, image, name in zip(gallery(figure, len(labels), columns), images, model.classes, strict=False):
+        if book:
+            show_signed(axes, image - np.median(image))
+        else:
+            show_pixels(axes, image)
+        axes.set_title(short(name, 14), size=min(16, 110 / columns), pad=4)
+    return figure
+
+
+def saliency(subject: Subject) -> Figure:
+    """With a chosen image, for its likeliest classes. Without, for the first image of each class."""
+    model, split = subject.model, subject.exam.split
+    if subject.image is None:
+        numbers = np.unique(split.labels, return_index=True)[1][:_COLUMNS]
+        shares = model.probabilities(split.images[numbers])
+        labels = shares.argmax(axis=1)
+    else:
+        number, image, _ = subject.chosen()
+        labels = np.argsort(-model.probabilities(image)[0], kind="stable")[:5]
+        numbers = np.full(len(labels), number)
+        shares = model.probabilities(split.images[numbers])
+    images = split.images[numbers]
+    figure = slide(
+        subject,
+        "Which pixels matter",
+        "more ink on red speaks for the class named, and on blue against it. "
+        f"The images are from {subject.exam}.",
+        2.2 + 2 * min(WIDTH / len(images), 2.5),
+    )
+    columns = figure.subplots(2, len(images), squeeze=False).T
+    gradients = backwards.saliency(model, images, labels)
+    for index, (upper, lower) in enumerate(columns):
+        number, label, image = numbers[index], labels[index], images[index]
+        most, size = 60 // len(images), 11 if len(images) > 5 else 14
+        show_pixels(upper, image)
+        upper.set_title(f"#{number}: {short(split.classes[split.labels[number]], most)}", size=size)
+        show_signed(lower, gradients[index])
+        lower.set_title(f"{short(model.classes[label], most)} ({percent(shares[index, label])})", size=size)
+        if min(image.shape) > 1 and image.min() < 127.5 < image.max():
+            lower.contour(image, levels=[127.5], colors=INK, linewidths=0.9)
+    return figure
