@@ -11,4 +11,5 @@ PICTURE_PIXELS = 210_000_000  # the largest phone cameras make 200 million
 UPLOAD_BYTES = 40 << 20  # of a photo dropped on the drawing page
 WORKBOOK_WEIGHTS = 250_000
 WORKBOOK_FORMULAS = 40_000
+WORKBOOK_TRAINING_CELLS = 2_000_000
 SWEEP_RUNS = 10_000

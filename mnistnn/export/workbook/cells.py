@@ -1,0 +1,174 @@
+"""Rectangles of cells, and a workbook that writes arrays and text into them."""
+
+import io
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import xlsxwriter
+from xlsxwriter.utility import xl_col_to_name
+
+from mnistnn.errors import MnistnnError
+from mnistnn.nn.layers import Array
+
+BLUE, ORANGE, GREY = "#5B9BD5", "#ED9550", "#666666"
+_FORMULA_LENGTH, _NESTING = 8192, 64  # Excel's limits
+_STYLES: dict[str, dict[str, Any]] = {
+    "title": {"bold": True, "font_size": 15},
+    "heading": {"bold": True},
+    "topic": {"bold": True, "valign": "top"},
+    "even band": {"bold": True, "bg_color": "#DDEBF7"},
+    "odd band": {"bold": True, "bg_color": "#EDEDED"},
+    "note": {"font_color": GREY},
+    "caption": {"font_color": GREY, "font_size": 9},
+    "label": {"font_color": GREY, "font_size": 9, "align": "right"},
+    "prose": {"text_wrap": True, "valign": "top"},
+    "link": {"font_color": "#0563C1", "underline": 1, "valign": "top"},
+    "control": {"bg_color": "#FFF2CC", "border": 1, "border_color": "#BF9000", "align": "left"},
+    "result": {"bold": True, "font_size": 13, "align": "left"},
+    "share": {"bold": True, "font_size": 13, "align": "left", "num_format": "0%"},
+    "plain": {},
+    "whole": {"num_format": "0"},
+    "number": {"num_format": "0.0000", "shrink": True},
+    "tiny": {"num_format": "0.00", "font_size": 7, "align": "center", "valign": "vcenter", "shrink": True},
+    "pixel": {"num_format": "0;-0;", "font_size": 7, "align": "center", "valign": "vcenter"},
+    "typed over": {"font_color": "#C00000", "bold": True, "border": 1, "border_color": "#C00000"},
+}
+# Text that XlsxWriter would take for an error code or for its own markup.
+_MISTAKABLE = re.compile(r"#(N/A|NAME\?|(DIV/0|NULL|NUM|REF|VALUE)!)|<r>.*</r>", re.DOTALL)
+
+
+class Block(NamedTuple):
+    """A rectangle of cells, counted from 0. As text it is its address, such as 'conv1'!B5:F9."""
+
+    sheet: str
+    top: int
+    left: int
+    height: int = 1
+    width: int = 1
+
+    def part(self, row: int, column: int, height: int = 1, width: int = 1) -> "Block":
+        return Block(self.sheet, self.top + row, self.left + column, height, width)
+
+    def cells(self) -> list["Block"]:
+        return [self.part(row, column) for row in range(self.height) for column in range(self.width)]
+
+    @property
+    def corners(self) -> tuple[int, int, int, int]:
+        return self.top, self.left, self.top + self.height - 1, self.left + self.width - 1
+
+    @property
+    def fixed(self) -> str:
+        """The address with $ signs, which stays the same when a formula is copied."""
+        return self._address("$")
+
+    def __str__(self) -> str:
+        return self._address("")
+
+    def _address(self, pin: str) -> str:
+        top, left, bottom, right = self.corners
+        sheet = self.sheet if self.sheet.isalpha() else f"'{self.sheet}'"
+        first = f"{sheet}!{pin}{xl_col_to_name(left)}{pin}{top + 1}"
+        if (top, left) == (bottom, right):
+            return first
+        return f"{first}:{pin}{xl_col_to_name(right)}{pin}{bottom + 1}"
+
+
+def tiles(first: Block, count: int, across: int, gap: int = 1) -> list[Block]:
+    """Blocks like `first`, set out as words on a page. A row above each is left for its caption."""
+    height, width = first.height, first.width
+    places = (divmod(index, max(1, across)) for index in range(count))
+    return [first.part(row * (height + 1), column * (width + gap), height, width) for row, column in places]
+
+
+def around(blocks: Sequence[Block]) -> Block:
+    """The smallest rectangle that holds the tiles."""
+    first = blocks[0]
+    height, width = blocks[-1].top - first.top, max(block.left for block in blocks) - first.left
+    return first.part(0, 0, height + first.height, width + first.width)
+
+
+def check_formula(formula: str, what: str, remedy: str) -> None:
+    depth = deepest = 0
+    for bracket in re.findall(r"[()]", formula):
+        depth += 1 if bracket == "(" else -1
+        deepest = max(deepest, depth)
+    if len(formula) > _FORMULA_LENGTH or deepest > _NESTING:
+        raise MnistnnError(
+            f"{what} needs a formula past Excel's limits of {_FORMULA_LENGTH:,} characters and "
+            f"{_NESTING} nested functions. {remedy}"
+        )
+
+
+class Book:
+    """An `.xlsx` file in the making. Text that goes through it never becomes a formula or a link."""
+
+    def __init__(self) -> None:
+        self._file = io.BytesIO()
+        self.workbook = xlsxwriter.Workbook(self._file, {"in_memory": True})
+        self.styles = {name: self.workbook.add_format(style) for name, style in _STYLES.items()}
+        self.sheets: dict[str, Any] = {}
+        self.contents: dict[str, str] = {}  # what each sheet shows
+
+    def add_sheet(self, name: str, note: str, cell_size: tuple[int, int] | None = None) -> Any:
+        """A sheet that starts with its name and `note`. `cell_size` is a width and a height in pixels."""
+        sheet = self.sheets[name] = self.workbook.add_worksheet(name)
+        self.contents[name] = note
+        sheet.hide_gridlines(2)
+        sheet.set_landscape()
+        sheet.fit_to_pages(1, 0)
+        if cell_size:
+            sheet.set_column_pixels(0, 16383, cell_size[0])
+            sheet.set_default_row(cell_size[1] * 0.75)
+        sheet.set_row(0, 24)
+        self.text(Block(name, 0, 0), name, "title")
+        self.text(Block(name, 1, 0), note, "note")
+        return sheet
+
+    def text(self, cell: Block, text: str, style: str | None = None) -> None:
+        self.sheets[cell.sheet].write_string(cell.top, cell.left, _plain(text), self.styles.get(style or ""))
+
+    def formula(self, cell: Block, formula: str, value: float | str, style: str = "number") -> None:
+        """`value` is what a viewer shows until it recalculates."""
+        value = _plain(value) if isinstance(value, str) else value
+        self.sheets[cell.sheet].write_formula(cell.top, cell.left, formula, self.styles[style], value)
+
+    def fill(self, block: Block, values: Array, style: str, formulas: Iterable[str] | None = None) -> None:
+        """Writes numbers row by row; with `formulas`, those, with the numbers as their results."""
+        sheet, look = self.sheets[block.sheet], self.styles[style]
+        top, left, bottom, right = block.corners
+        places = ((row, column) for row in range(top, bottom + 1) for column in range(left, right + 1))
+        numbers = zip(places, values.ravel().tolist(), strict=True)
+        if formulas is None:
+            for (row, column), number in numbers:
+                sheet.write_number(row, column, number, look)
+        else:
+            for ((row, column), number), formula in zip(numbers, formulas, strict=True):
+                sheet.write_formula(row, column, formula, look, number)
+
+    def control(self, cell: Block, name: str, value: float) -> None:
+        """A named number for the reader to change."""
+        sheet = self.sheets[cell.sheet]
+        sheet.write_number(cell.top, cell.left, value, self.styles["control"])
+        sheet.data_validation(*cell.corners, {"validate": "decimal", "criteria": ">=", "value": 0})
+        self.name(name, cell)
+
+    def name(self, name: str, block: Block) -> None:
+        self.workbook.define_name(name, f"={block.fixed}")
+
+    def shade(self, block: Block, values: Array) -> None:
+        """Colours cells by value: white at zero, blue above it and orange below."""
+        scale: dict[str, Any] = {"type": "2_color_scale", "min_type": "num", "min_color": "#FFFFFF"}
+        if values.min() < 0:
+            scale = {"type": "3_color_scale", "min_color": ORANGE, "mid_color": "#FFFFFF"}
+            scale |= {"mid_type": "num", "mid_value": 0}
+        self.sheets[block.sheet].conditional_format(*block.corners, scale | {"max_color": BLUE})
+
+    def finish(self) -> bytes:
+        self.workbook.close()
+        return self._file.getvalue()
+
+
+def _plain(text: str) -> str:
+    text = text.encode(errors="replace").decode()  # a file name may hold bytes that are no characters
+    return text + "\N{ZERO WIDTH SPACE}" if _MISTAKABLE.fullmatch(text) else text

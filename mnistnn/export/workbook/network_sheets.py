@@ -1,0 +1,154 @@
+"""The sheets from Pixels to Scores: one for each layer, and one for each layer's weights."""
+
+from collections.abc import Iterator, Mapping
+from itertools import islice
+
+import numpy as np
+
+from mnistnn import limits
+from mnistnn.errors import MnistnnError
+from mnistnn.export.workbook.cells import BLUE, Block, Book, around, check_formula
+from mnistnn.export.workbook.samples import Samples, add_pixels_sheet, add_samples_sheet, pixel_grid
+from mnistnn.export.workbook.stages import Stage, stages_of
+from mnistnn.model import Model
+from mnistnn.nn.convolution import Convolution
+from mnistnn.nn.layers import Array, Scale, WeightedLayer
+from mnistnn.nn.losses import CrossEntropy
+
+_SMALL, _WIDE = (26, 22), (64, 20)  # cells of maps, and of vectors, in pixels
+_REMEDY = "Export it as .onnx, or train a smaller one, such as --config fast."
+
+
+def check_size(model: Model) -> None:
+    """Refuses a model that would make a spreadsheet crawl, or that Excel could not open."""
+    weights = sum(array.size for name, array in model.network.arrays.items() if name != "input.offset")
+    if weights > limits.WORKBOOK_WEIGHTS:
+        raise MnistnnError(
+            f"The model has {weights:,} weights; a workbook's limit is {limits.WORKBOOK_WEIGHTS:,}. {_REMEDY}"
+        )
+    blank = np.zeros(model.info.style.shape, np.uint8)
+    stages = stages_of(model, blank, pixel_grid(blank))
+    formulas = 2 * blank.size + sum(stage.cost for stage in stages) + stages[-1].values.size
+    if formulas > limits.WORKBOOK_FORMULAS:
+        raise MnistnnError(
+            f"The model needs {formulas:,} formulas; a workbook's limit is {limits.WORKBOOK_FORMULAS:,}. "
+            + _REMEDY
+        )
+
+
+def add_network_sheets(
+    book: Book, model: Model, samples: Samples, links: Mapping[str, list[str]] | None = None
+) -> None:
+    """The formulas need a cell named InputScale. `links` gives formulas for the cells of named arrays."""
+    image = samples.images[0]
+    beside = add_pixels_sheet(book, image, samples.names[0])
+    stages = stages_of(model, image, pixel_grid(image))
+    for stage in stages:
+        _add_values_sheet(book, stage)
+    scores = _add_scores_sheet(book, model, stages[-1], image)
+    _show_answer(book, beside, model.classes, scores)
+    for stage in stages:
+        if isinstance(stage.main, WeightedLayer):
+            _add_weights_sheet(book, stage, stage.main.weight, links or {})
+    add_samples_sheet(book, samples)
+
+
+def _add_values_sheet(book: Book, stage: Stage) -> None:
+    book.add_sheet(stage.name, stage.description, _WIDE if stage.is_vector else _SMALL).set_tab_color(BLUE)
+    for index, (block, values) in enumerate(zip(stage.blocks, stage.values, strict=True)):
+        formulas = list(stage.formulas(index))
+        check_formula(max(formulas, key=len), f"Layer {stage.name}", _REMEDY)
+        book.fill(block, values, "number" if stage.is_vector else "tiny", formulas)
+        if len(stage.blocks) > 1:
+            book.text(block.part(-1, 0), f"map {index + 1}", "label" if stage.is_vector else "caption")
+    if stage.is_vector:
+        _number_rows(book, stage.blocks[0])
+    book.shade(around(stage.blocks), stage.values)
+
+
+def _add_weights_sheet(book: Book, stage: Stage, weight: Array, links: Mapping[str, list[str]]) -> None:
+    kind = "filter" if isinstance(stage.main, Convolution) else "unit"
+    note = f"The weights of each {kind} of {stage.name}, set out like the cells that they multiply."
+    if isinstance(stage.main, Scale):
+        note, kind = "The offset that is added to each scaled pixel.", ""
+    sheet = book.add_sheet(stage.biases.sheet, note, _SMALL if stage.reads_maps else _WIDE)
+    blocks = [block for unit in stage.units for block in unit]
+    linked = iter(links.get(f"{stage.name}.weight", []))
+    for block, values in zip(blocks, weight.reshape(len(blocks), -1), strict=True):
+        formulas = list(islice(linked, values.size)) or None
+        book.fill(block, values, "tiny" if stage.reads_maps else "number", formulas)
+    for number, unit in enumerate(stage.units if kind else [], 1):
+        book.text(unit[0].part(-1, 0), f"{kind} {number}", "caption" if stage.reads_maps else "label")
+    book.shade(around(blocks), weight)
+    if stage.bias is not None:
+        sheet.set_column_pixels(0, 1, _WIDE[0])
+        book.text(stage.biases.part(-1, -1), kind, "label")
+        book.text(stage.biases.part(-1, 0), "bias", "label")
+        book.fill(stage.biases, stage.bias, "number", links.get(f"{stage.name}.bias"))
+        _number_rows(book, stage.biases)
+
+
+def _number_rows(book: Book, block: Block) -> None:
+    book.fill(block.part(0, -1, block.height), np.arange(1, block.height + 1), "label")
+
+
+def _add_scores_sheet(book: Book, model: Model, last: Stage, image: Array) -> Array:
+    softmax, votes = isinstance(model.loss, CrossEntropy), model.votes(image)[0]
+    note = "Softmax turns the outputs into shares that add up to 1" if softmax else "The outputs as they are"
+    mean = "; the score is the mean of the maps' votes" if len(votes) > 1 else ""
+    sheet = book.add_sheet("Scores", f"{note}{mean}. The highest score is the answer.", (110, 20))
+    sheet.set_tab_color(BLUE)
+    count, scores = len(model.classes), votes.mean(axis=0)
+    names, column = Block("Scores", 4, 0, count), Block("Scores", 4, 1, count)
+    book.name("Classes", names)
+    book.name("Scores", column)
+    book.text(names.part(-1, 0), "class", "caption")
+    book.text(column.part(-1, 0), "score", "label")
+    for cell, name in zip(names.cells(), model.classes, strict=True):
+        book.text(cell, name, "heading")
+
+    # A single vote is the score itself.
+    places = [column] if len(votes) == 1 else [column.part(0, 2 + i, count) for i in range(len(votes))]
+    for index, (place, outputs) in enumerate(zip(places, last.blocks, strict=True)):
+        formulas = (
+            _softmax(book, place, outputs, last.values[index]) if softmax else map(str, outputs.cells())
+        )
+        book.fill(place, votes[index], "number", formulas)
+        if len(votes) > 1:
+            book.text(place.part(-1, 0), f"vote of map {index + 1}", "label")
+    if len(votes) > 1:
+        means = (f"AVERAGE({column.part(row, 2, 1, len(votes))})" for row in range(count))
+        book.fill(column, scores, "number", means)
+        book.shade(around(places), votes)
+    _add_bars(book, column)
+    return np.asarray(scores)
+
+
+def _softmax(book: Book, place: Block, outputs: Block, values: Array) -> Iterator[str]:
+    """Subtracting the largest output changes no share, but keeps EXP from overflowing."""
+    largest, total = place.part(place.height + 1, 0), place.part(place.height + 2, 0)
+    book.text(largest._replace(left=0), "largest output", "caption")
+    book.text(total._replace(left=0), "sum of the EXPs", "caption")
+    book.formula(largest, f"MAX({outputs})", float(values.max()))
+    book.formula(total, f"SUMPRODUCT(EXP({outputs}-{largest}))", float(np.exp(values - values.max()).sum()))
+    return (f"EXP({output}-{largest.fixed})/{total.fixed}" for output in outputs.cells())
+
+
+def _show_answer(book: Book, corner: Block, classes: tuple[str, ...], scores: Array) -> None:
+    """Beside the pixels, so that a change and its effect are in view together."""
+    book.sheets[corner.sheet].set_column_pixels(corner.left, corner.left + 1, 130)
+    book.text(corner.part(-2, 0), "The answer:", "heading")
+    answer = corner.part(-2, 1)
+    book.formula(answer, "INDEX(Classes,MATCH(MAX(Scores),Scores,0))", classes[scores.argmax()], "result")
+    book.name("Answer", answer)
+    for row, name in enumerate(classes):
+        book.text(corner.part(row, 0), name, "heading")
+    bars = corner.part(0, 1, len(classes))
+    book.fill(bars, scores, "number", (f"INDEX(Scores,{row + 1})" for row in range(len(classes))))
+    _add_bars(book, bars)
+
+
+def _add_bars(book: Book, block: Block) -> None:
+    ends = {"min_type": "num", "min_value": 0, "max_type": "num", "max_value": 1}
+    bars = {"type": "data_bar", "bar_color": BLUE, "bar_solid": True}
+    book.sheets[block.sheet].conditional_format(*block.corners, bars | ends)

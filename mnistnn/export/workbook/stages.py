@@ -1,0 +1,174 @@
+"""A network's named layers as formulas: where each one's values and weights lie, and what each cell says."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+
+from mnistnn.export.workbook.cells import Block, around, tiles
+from mnistnn.model import Model
+from mnistnn.nn import layers as nn
+from mnistnn.nn.convolution import Convolution
+from mnistnn.nn.layers import Array
+from mnistnn.nn.pooling import MaxPool
+
+# 1/(1+EXP(-x)) would overflow to #NUM! below -709.
+SIGMOID = "(1+TANH(({})/2))/2"
+_ACTIVATIONS: dict[type, tuple[str, str]] = {
+    nn.ReLU: ("MAX(0,{})", "ReLU, which turns negatives into 0"),
+    nn.Sigmoid: (SIGMOID, "the sigmoid, which squeezes it between 0 and 1"),
+    nn.Tanh: ("TANH({})", "tanh, which squeezes it between -1 and 1"),
+}
+_SCREEN = 62  # small cells that fit across
+
+
+@dataclass
+class Stage:
+    """The layers that share a name, and so a sheet: a convolution with its bias and its ReLU, say."""
+
+    name: str
+    layers: list[nn.Layer]
+    values: Array  # (maps, height, width), or vectors as columns: (votes, features, 1)
+    is_vector: bool
+    sources: list[Block]  # the blocks of the stage before
+
+    @cached_property
+    def main(self) -> nn.Layer:
+        return next(layer for layer in self.layers if not isinstance(layer, nn.Flatten))
+
+    @cached_property
+    def bias(self) -> Array | None:
+        return next((layer.weight for layer in self.layers if isinstance(layer, nn.Bias)), None)
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        count, height, width = self.values.shape
+        first = Block(self.name, 4, 1, height, width)
+        return tiles(first, count, 1000, gap=0) if self.is_vector else tiles(first, count, _across(width))
+
+    @property
+    def reads_maps(self) -> bool:
+        return not isinstance(self.layers[0], nn.Dense)
+
+    @cached_property
+    def units(self) -> list[list[Block]]:
+        """The weights of each filter or unit: a block for each map that it reads, or one for a vector."""
+        corner = Block(f"{self.name} weights", 4, 3)
+        match self.main:
+            case nn.Scale(weight):
+                return [[corner.part(0, 0, *weight.shape)]]
+            case Convolution(weight):
+                _, channels, height, width = weight.shape
+                pattern = tiles(corner.part(0, 0, height, width), channels, _across(width))
+            case nn.Dense(weight) if self.reads_maps:  # set out like the maps, for one SUMPRODUCT over all
+                pattern = [block._replace(sheet=corner.sheet, left=block.left + 2) for block in self.sources]
+            case nn.Dense(weight):
+                columns = tiles(corner.part(0, 0, weight.shape[1]), len(weight), 1000, gap=0)
+                return [[column] for column in columns]
+            case _:
+                return []
+        whole = around(pattern)
+        return [
+            [unit.part(b.top - whole.top, b.left - whole.left, b.height, b.width) for b in pattern]
+            for unit in tiles(whole, len(weight), _across(whole.width))
+        ]
+
+    @property
+    def biases(self) -> Block:
+        return Block(f"{self.name} weights", 4, 1, len(self.units))
+
+    @property
+    def cost(self) -> int:
+        """Its formulas. A convolution's count as one for every four maps that they read."""
+        return self.values.size * (-(-len(self.sources) // 4) if isinstance(self.main, Convolution) else 1)
+
+    @property
+    def description(self) -> str:
+        count, height, width = self.values.shape
+        maps, bias = f"{count} maps of {height}×{width}", "" if self.bias is None else ", plus a bias"
+        match self.main:
+            case nn.Scale():
+                text = "Each pixel times the input scale, plus an offset"
+            case Convolution():
+                text = f"{maps}. Each cell is a patch of the sheet before times a filter, summed{bias}"
+            case MaxPool((rows, columns)):
+                text = f"{maps}. Each cell is the largest in a {rows}×{columns} window of the sheet before"
+            case nn.SeparateMaps():
+                text = "Each map, read row by row, becomes a column that casts a vote of its own"
+            case _:
+                text = f"{height} units. Each is the sheet before times the unit's weights, summed{bias}"
+        return "".join([text, *(f"; then {words}" for _, words in self._activations), "."])
+
+    def formulas(self, index: int) -> Iterator[str]:
+        """Row by row, for one map or one vote."""
+        for formula in self._sums(index):
+            for template, _ in self._activations:
+                formula = template.format(formula)
+            yield formula
+
+    @cached_property
+    def _activations(self) -> list[tuple[str, str]]:
+        return [_ACTIVATIONS[type(layer)] for layer in self.layers if type(layer) in _ACTIVATIONS]
+
+    def _sums(self, index: int) -> Iterator[str]:
+        places = np.ndindex(*self.values.shape[1:])
+        match self.main:
+            case nn.Scale():
+                for pixel, offset in zip(self.sources[0].cells(), self.units[0][0].cells(), strict=True):
+                    yield f"{pixel}*InputScale+{offset}"
+            case Convolution() as layer:
+                kernels: dict[Block, list[str]] = {}
+                for row, column in places:
+                    yield self._patch_sum(layer, index, row, column, kernels) + self._plus_bias(index)
+            case MaxPool((height, width)):
+                for row, column in places:
+                    yield f"MAX({self.sources[index].part(row * height, column * width, height, width)})"
+            case nn.SeparateMaps():
+                yield from map(str, self.sources[index].cells())
+            case _:
+                # SUMPRODUCT counts the captions and gaps between maps as 0.
+                inputs = around(self.sources) if self.reads_maps else self.sources[index]
+                for unit, weights in enumerate(self.units):
+                    yield f"SUMPRODUCT({inputs.fixed},{around(weights)}){self._plus_bias(unit)}"
+
+    def _patch_sum(
+        self, layer: Convolution, index: int, row: int, column: int, kernels: dict[Block, list[str]]
+    ) -> str:
+        """Padding is zeros, so where a filter hangs over the edge, only the rest of it counts."""
+        source, kernel = self.sources[0], self.units[index][0]
+        top, skipped_rows, height = _overlap(
+            row * layer.stride - layer.padding[0], kernel.height, source.height
+        )
+        left, skipped, width = _overlap(column * layer.stride - layer.padding[1], kernel.width, source.width)
+        if height <= 0 or width <= 0:
+            return "0"
+        if (used := kernel.part(skipped_rows, skipped, height, width)) not in kernels:
+            kernels[used] = [k.part(skipped_rows, skipped, height, width).fixed for k in self.units[index]]
+        pairs = zip(self.sources, kernels[used], strict=True)
+        return "+".join(f"SUMPRODUCT({block.part(top, left, height, width)},{w})" for block, w in pairs)
+
+    def _plus_bias(self, unit: int) -> str:
+        return "" if self.bias is None else f"+{self.biases.part(unit, 0).fixed}"
+
+
+def stages_of(model: Model, image: Array, pixels: Block) -> list[Stage]:
+    trace, stages, sources = model.trace(image), [], [pixels]
+    for name, named in groupby(model.network.layers, key=lambda pair: pair[0]):
+        layers, values = [layer for _, layer in named], trace[name]
+        if is_vector := values.ndim < 3:
+            values = np.atleast_2d(values)[..., None]
+        stages.append(Stage(name, layers, values, is_vector, sources))
+        sources = stages[-1].blocks
+    return stages
+
+
+def _across(width: int) -> int:
+    return _SCREEN // (width + 1)
+
+
+def _overlap(start: int, size: int, length: int) -> tuple[int, int, int]:
+    """Of `size` places from `start`: the first within 0..length, how many precede it, how many are within."""
+    first = max(start, 0)
+    return first, first - start, min(start + size, length) - first
