@@ -5,7 +5,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from odd_models import ODD_RECIPES, random_model
+from export_models import ODD_RECIPES, random_model
 
 from mnistnn import load_model
 from mnistnn.export.onnx import to_onnx

@@ -6,7 +6,7 @@ import numpy as np
 import openpyxl
 import pytest
 import xlsxwriter
-from odd_models import ODD_RECIPES, random_model
+from export_models import ODD_RECIPES, random_model
 from spreadsheets import assert_same_results, cells, changed, recalculated, stored, values
 
 from mnistnn import MnistnnError, load_model, train
@@ -14,6 +14,8 @@ from mnistnn.data.dataset import Dataset
 from mnistnn.errors import MnistnnWarning
 from mnistnn.export.workbook.inference import inference_workbook
 from mnistnn.export.workbook.network_sheets import check_size
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*extension is not supported")  # openpyxl and data bars
 
 RECIPES = ["book", "dense", "fast", "lines", "learned-filters"]
 NAMES = ["=1+1", "{=A1}", "#N/A", "<r>&</r>", "http://localhost", "007", "*", "お\x07"]

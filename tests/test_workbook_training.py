@@ -10,6 +10,8 @@ from mnistnn.data.dataset import Dataset
 from mnistnn.export.workbook.replay import replay
 from mnistnn.export.workbook.training import count_steps, training_workbook
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*extension is not supported")  # openpyxl and data bars
+
 ODD_FILTERS = [
     {"type": "conv", "filters": 2, "kernel": [2, 3], "bias": False},
     {"type": "maxpool", "window": [10, 7]},

@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import xlsxwriter
@@ -12,7 +13,9 @@ from mnistnn.errors import MnistnnError
 from mnistnn.nn.layers import Array
 
 BLUE, ORANGE, GREY = "#5B9BD5", "#ED9550", "#666666"
+SQUARE, SMALL, WIDE, WIDER = (22, 22), (26, 22), (64, 20), (110, 20)  # cell sizes, in pixels
 _FORMULA_LENGTH, _NESTING = 8192, 64  # Excel's limits
+_TINY: dict[str, Any] = {"font_size": 7, "align": "center", "valign": "vcenter", "shrink": True}
 _STYLES: dict[str, dict[str, Any]] = {
     "title": {"bold": True, "font_size": 15},
     "heading": {"bold": True},
@@ -30,8 +33,8 @@ _STYLES: dict[str, dict[str, Any]] = {
     "plain": {},
     "whole": {"num_format": "0"},
     "number": {"num_format": "0.0000", "shrink": True},
-    "tiny": {"num_format": "0.00", "font_size": 7, "align": "center", "valign": "vcenter", "shrink": True},
-    "pixel": {"num_format": "0;-0;", "font_size": 7, "align": "center", "valign": "vcenter"},
+    "tiny": _TINY | {"num_format": "0.00"},
+    "pixel": _TINY | {"num_format": "0;-0;", "border": 1, "border_color": "#FFFFFF"},
     "typed over": {"font_color": "#C00000", "bold": True, "border": 1, "border_color": "#C00000"},
 }
 # Text that XlsxWriter would take for an error code or for its own markup.
@@ -89,11 +92,8 @@ def around(blocks: Sequence[Block]) -> Block:
 
 
 def check_formula(formula: str, what: str, remedy: str) -> None:
-    depth = deepest = 0
-    for bracket in re.findall(r"[()]", formula):
-        depth += 1 if bracket == "(" else -1
-        deepest = max(deepest, depth)
-    if len(formula) > _FORMULA_LENGTH or deepest > _NESTING:
+    depths = accumulate(1 if bracket == "(" else -1 for bracket in re.findall(r"[()]", formula))
+    if len(formula) > _FORMULA_LENGTH or max(depths, default=0) > _NESTING:
         raise MnistnnError(
             f"{what} needs a formula past Excel's limits of {_FORMULA_LENGTH:,} characters and "
             f"{_NESTING} nested functions. {remedy}"
@@ -110,20 +110,23 @@ class Book:
         self.sheets: dict[str, Any] = {}
         self.contents: dict[str, str] = {}  # what each sheet shows
 
-    def add_sheet(self, name: str, note: str, cell_size: tuple[int, int] | None = None) -> Any:
-        """A sheet that starts with its name and `note`. `cell_size` is a width and a height in pixels."""
+    def add_sheet(self, name: str, note: str) -> Any:
+        """A sheet that starts with its name and `note`."""
         sheet = self.sheets[name] = self.workbook.add_worksheet(name)
         self.contents[name] = note
         sheet.hide_gridlines(2)
         sheet.set_landscape()
         sheet.fit_to_pages(1, 0)
-        if cell_size:
-            sheet.set_column_pixels(0, 16383, cell_size[0])
-            sheet.set_default_row(cell_size[1] * 0.75)
         sheet.set_row(0, 24)
         self.text(Block(name, 0, 0), name, "title")
         self.text(Block(name, 1, 0), note, "note")
         return sheet
+
+    def size_cells(self, block: Block, size: tuple[int, int]) -> None:
+        """Sizes every row of the sheet, and its columns as far as the block's last."""
+        sheet = self.sheets[block.sheet]
+        sheet.set_column_pixels(0, block.left + block.width - 1, size[0])
+        sheet.set_default_row(size[1] * 0.75)  # in points
 
     def text(self, cell: Block, text: str, style: str | None = None) -> None:
         self.sheets[cell.sheet].write_string(cell.top, cell.left, _plain(text), self.styles.get(style or ""))

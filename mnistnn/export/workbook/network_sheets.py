@@ -1,13 +1,13 @@
 """The sheets from Pixels to Scores: one for each layer, and one for each layer's weights."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
 import numpy as np
 
 from mnistnn import limits
 from mnistnn.errors import MnistnnError
-from mnistnn.export.workbook.cells import BLUE, Block, Book, around, check_formula
+from mnistnn.export.workbook.cells import BLUE, SMALL, WIDE, WIDER, Block, Book, around, check_formula
 from mnistnn.export.workbook.samples import Samples, add_pixels_sheet, add_samples_sheet, pixel_grid
 from mnistnn.export.workbook.stages import Stage, stages_of
 from mnistnn.model import Model
@@ -15,7 +15,6 @@ from mnistnn.nn.convolution import Convolution
 from mnistnn.nn.layers import Array, Scale, WeightedLayer
 from mnistnn.nn.losses import CrossEntropy
 
-_SMALL, _WIDE = (26, 22), (64, 20)  # cells of maps, and of vectors, in pixels
 _REMEDY = "Export it as .onnx, or train a smaller one, such as --config fast."
 
 
@@ -44,17 +43,19 @@ def add_network_sheets(
     beside = add_pixels_sheet(book, image, samples.names[0])
     stages = stages_of(model, image, pixel_grid(image))
     for stage in stages:
-        _add_values_sheet(book, stage)
+        _add_values_sheet(book, stage, model.classes if stage is stages[-1] else ())
     scores = _add_scores_sheet(book, model, stages[-1], image)
     _show_answer(book, beside, model.classes, scores)
     for stage in stages:
-        if isinstance(stage.main, WeightedLayer):
-            _add_weights_sheet(book, stage, stage.main.weight, links or {})
+        if isinstance(stage.main, WeightedLayer) and stage.units:
+            classes = model.classes if stage is stages[-1] else ()
+            _add_weights_sheet(book, stage, stage.main.weight, links or {}, classes)
     add_samples_sheet(book, samples)
 
 
-def _add_values_sheet(book: Book, stage: Stage) -> None:
-    book.add_sheet(stage.name, stage.description, _WIDE if stage.is_vector else _SMALL).set_tab_color(BLUE)
+def _add_values_sheet(book: Book, stage: Stage, classes: Sequence[str]) -> None:
+    book.add_sheet(stage.name, stage.description).set_tab_color(BLUE)
+    book.size_cells(around(stage.blocks), WIDE if stage.is_vector else SMALL)
     for index, (block, values) in enumerate(zip(stage.blocks, stage.values, strict=True)):
         formulas = list(stage.formulas(index))
         check_formula(max(formulas, key=len), f"Layer {stage.name}", _REMEDY)
@@ -62,44 +63,53 @@ def _add_values_sheet(book: Book, stage: Stage) -> None:
         if len(stage.blocks) > 1:
             book.text(block.part(-1, 0), f"map {index + 1}", "label" if stage.is_vector else "caption")
     if stage.is_vector:
-        _number_rows(book, stage.blocks[0])
+        _label_rows(book, stage.blocks[0], classes)
     book.shade(around(stage.blocks), stage.values)
 
 
-def _add_weights_sheet(book: Book, stage: Stage, weight: Array, links: Mapping[str, list[str]]) -> None:
+def _add_weights_sheet(
+    book: Book, stage: Stage, weight: Array, links: Mapping[str, list[str]], classes: Sequence[str]
+) -> None:
     kind = "filter" if isinstance(stage.main, Convolution) else "unit"
     note = f"The weights of each {kind} of {stage.name}, set out like the cells that they multiply."
     if isinstance(stage.main, Scale):
         note, kind = "The offset that is added to each scaled pixel.", ""
-    sheet = book.add_sheet(stage.biases.sheet, note, _SMALL if stage.reads_maps else _WIDE)
+    sheet = book.add_sheet(stage.biases.sheet, note)
     blocks = [block for unit in stage.units for block in unit]
+    book.size_cells(around(blocks), SMALL if stage.reads_maps else WIDE)
     linked = iter(links.get(f"{stage.name}.weight", []))
     for block, values in zip(blocks, weight.reshape(len(blocks), -1), strict=True):
         formulas = list(islice(linked, values.size)) or None
         book.fill(block, values, "tiny" if stage.reads_maps else "number", formulas)
     for number, unit in enumerate(stage.units if kind else [], 1):
-        book.text(unit[0].part(-1, 0), f"{kind} {number}", "caption" if stage.reads_maps else "label")
+        caption = f"class {classes[number - 1]}" if classes else f"{kind} {number}"
+        book.text(unit[0].part(-1, 0), caption, "caption" if stage.reads_maps else "label")
     book.shade(around(blocks), weight)
     if stage.bias is not None:
-        sheet.set_column_pixels(0, 1, _WIDE[0])
+        sheet.set_column_pixels(0, 1, WIDE[0])
         book.text(stage.biases.part(-1, -1), kind, "label")
         book.text(stage.biases.part(-1, 0), "bias", "label")
         book.fill(stage.biases, stage.bias, "number", links.get(f"{stage.name}.bias"))
-        _number_rows(book, stage.biases)
+        _label_rows(book, stage.biases, classes)
 
 
-def _number_rows(book: Book, block: Block) -> None:
-    book.fill(block.part(0, -1, block.height), np.arange(1, block.height + 1), "label")
+def _label_rows(book: Book, block: Block, classes: Sequence[str]) -> None:
+    """The last layer's units go by their classes; all others by number."""
+    if not classes:
+        book.fill(block.part(0, -1, block.height), np.arange(1, block.height + 1), "label")
+    for row, name in enumerate(classes):
+        book.text(block.part(row, -1), f"class {name}", "label")
 
 
 def _add_scores_sheet(book: Book, model: Model, last: Stage, image: Array) -> Array:
     softmax, votes = isinstance(model.loss, CrossEntropy), model.votes(image)[0]
     note = "Softmax turns the outputs into shares that add up to 1" if softmax else "The outputs as they are"
     mean = "; the score is the mean of the maps' votes" if len(votes) > 1 else ""
-    sheet = book.add_sheet("Scores", f"{note}{mean}. The highest score is the answer.", (110, 20))
+    sheet = book.add_sheet("Scores", f"{note}{mean}. The highest score is the answer.")
     sheet.set_tab_color(BLUE)
     count, scores = len(model.classes), votes.mean(axis=0)
     names, column = Block("Scores", 4, 0, count), Block("Scores", 4, 1, count)
+    book.size_cells(column.part(0, 1 + len(votes)), WIDER)
     book.name("Classes", names)
     book.name("Scores", column)
     book.text(names.part(-1, 0), "class", "caption")

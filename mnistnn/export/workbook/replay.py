@@ -19,7 +19,7 @@ from mnistnn.recipe import Augment, Loss, Optimizer, Schedule
 from mnistnn.training import Training
 from mnistnn.training.backprop import Backpropagation
 
-_SGD_RATE = 0.1  # for a recipe whose own rate was meant for another optimizer
+_SGD_RATE = 0.2  # for a recipe whose own rate was meant for another optimizer
 _FRONT, _BACK = [nn.Scale, Convolution, MaxPool], [nn.Dense, nn.Bias, nn.Sigmoid, nn.Dense, nn.Bias]
 
 

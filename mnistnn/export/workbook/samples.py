@@ -6,7 +6,7 @@ import numpy as np
 
 from mnistnn.errors import MnistnnError, warn
 from mnistnn.evaluation import Source, set_exam
-from mnistnn.export.workbook.cells import Block, Book, around, tiles
+from mnistnn.export.workbook.cells import SQUARE, Block, Book, around, tiles
 from mnistnn.model import Model
 from mnistnn.nn.layers import Array
 
@@ -52,8 +52,10 @@ def add_pixels_sheet(book: Book, image: Array, first_name: str) -> Block:
     Each pixel copies the picked sample until it is typed over. They all have the same relative
     formula, so copying any other pixel onto it puts it right again.
     """
-    sheet = book.add_sheet("Pixels", "The image, from 0 (paper) to 255 (ink). Type over any pixel.", (22, 22))
+    sheet = book.add_sheet("Pixels", "The image, from 0 (paper) to 255 (ink). Type over any pixel.")
     grid = pixel_grid(image)
+    beside = grid.part(0, max(grid.width, 15) + 1)
+    book.size_cells(beside, SQUARE)
     book.name("Pixels", grid)
     book.fill(grid, image, "pixel", map(str, _picked(image).cells()))
     sheet.data_validation(
@@ -77,19 +79,20 @@ def add_pixels_sheet(book: Book, image: Array, first_name: str) -> Block:
     status = "Typed-over pixels stay when you pick another sample. To undo, copy any other pixel onto them."
     formula = f'IF(SUMPRODUCT(--(Pixels<>Picked))>0,"{status}","The image is the sample, unchanged.")'
     book.formula(grid.part(grid.height, 0), formula, "The image is the sample, unchanged.", "caption")
-    return grid.part(0, max(grid.width, 15) + 1)
+    return beside
 
 
 def add_samples_sheet(book: Book, samples: Samples) -> None:
     images, count = samples.images, len(samples.names)
-    sheet = book.add_sheet("Samples", f"The images on the list, from {samples.origin}.", (22, 22))
-    sheet.set_column_pixels(1, 1, 170)
+    sheet = book.add_sheet("Samples", f"The images on the list, from {samples.origin}.")
     numbers, names = Block("Samples", 4, 0, count), Block("Samples", 4, 1, count)
     book.fill(numbers, np.arange(1, count + 1), "label")
     book.name("SampleNames", names)
 
     picked = _picked(images[0])
     stack = tiles(picked.part(0, picked.width + 2, picked.height, picked.width), count, across=1)
+    book.size_cells(stack[0], SQUARE)
+    sheet.set_column_pixels(1, 1, 170)
     for block, cell, image, name in zip(stack, names.cells(), images, samples.names, strict=True):
         book.text(cell, name)
         book.text(block.part(-1, 0), name, "caption")

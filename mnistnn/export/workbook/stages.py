@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import groupby
 
 import numpy as np
@@ -57,7 +57,7 @@ class Stage:
         """The weights of each filter or unit: a block for each map that it reads, or one for a vector."""
         corner = Block(f"{self.name} weights", 4, 3)
         match self.main:
-            case nn.Scale(weight):
+            case nn.Scale(weight) if weight.any():
                 return [[corner.part(0, 0, *weight.shape)]]
             case Convolution(weight):
                 _, channels, height, width = weight.shape
@@ -90,11 +90,11 @@ class Stage:
         maps, bias = f"{count} maps of {height}×{width}", "" if self.bias is None else ", plus a bias"
         match self.main:
             case nn.Scale():
-                text = "Each pixel times the input scale, plus an offset"
+                text = "Each pixel times the input scale" + (", plus an offset" if self.units else "")
             case Convolution():
                 text = f"{maps}. Each cell is a patch of the sheet before times a filter, summed{bias}"
             case MaxPool((rows, columns)):
-                text = f"{maps}. Each cell is the largest in a {rows}×{columns} window of the sheet before"
+                text = f"{maps}. Each cell is the largest in one {rows}×{columns} window of the sheet before"
             case nn.SeparateMaps():
                 text = "Each map, read row by row, becomes a column that casts a vote of its own"
             case _:
@@ -113,17 +113,20 @@ class Stage:
         return [_ACTIVATIONS[type(layer)] for layer in self.layers if type(layer) in _ACTIVATIONS]
 
     def _sums(self, index: int) -> Iterator[str]:
-        places = np.ndindex(*self.values.shape[1:])
         match self.main:
+            case nn.Scale() if not self.units:
+                yield from (f"{pixel}*InputScale" for pixel in self.sources[0].cells())
             case nn.Scale():
                 for pixel, offset in zip(self.sources[0].cells(), self.units[0][0].cells(), strict=True):
                     yield f"{pixel}*InputScale+{offset}"
-            case Convolution() as layer:
-                kernels: dict[Block, list[str]] = {}
-                for row, column in places:
-                    yield self._patch_sum(layer, index, row, column, kernels) + self._plus_bias(index)
+            case Convolution():
+                kernels = cache(lambda part: [kernel.part(*part).fixed for kernel in self.units[index]])
+                bias = self._plus_bias(index)
+                for patches, part in self._patches:
+                    pairs = zip(patches, kernels(part), strict=False)
+                    yield ("+".join(f"SUMPRODUCT({patch},{w})" for patch, w in pairs) or "0") + bias
             case MaxPool((height, width)):
-                for row, column in places:
+                for row, column in np.ndindex(*self.values.shape[1:]):
                     yield f"MAX({self.sources[index].part(row * height, column * width, height, width)})"
             case nn.SeparateMaps():
                 yield from map(str, self.sources[index].cells())
@@ -133,21 +136,24 @@ class Stage:
                 for unit, weights in enumerate(self.units):
                     yield f"SUMPRODUCT({inputs.fixed},{around(weights)}){self._plus_bias(unit)}"
 
-    def _patch_sum(
-        self, layer: Convolution, index: int, row: int, column: int, kernels: dict[Block, list[str]]
-    ) -> str:
-        """Padding is zeros, so where a filter hangs over the edge, only the rest of it counts."""
-        source, kernel = self.sources[0], self.units[index][0]
-        top, skipped_rows, height = _overlap(
-            row * layer.stride - layer.padding[0], kernel.height, source.height
-        )
-        left, skipped, width = _overlap(column * layer.stride - layer.padding[1], kernel.width, source.width)
-        if height <= 0 or width <= 0:
-            return "0"
-        if (used := kernel.part(skipped_rows, skipped, height, width)) not in kernels:
-            kernels[used] = [k.part(skipped_rows, skipped, height, width).fixed for k in self.units[index]]
-        pairs = zip(self.sources, kernels[used], strict=True)
-        return "+".join(f"SUMPRODUCT({block.part(top, left, height, width)},{w})" for block, w in pairs)
+    @cached_property
+    def _patches(self) -> list[tuple[list[str], tuple[int, int, int, int]]]:
+        """At each place: the patch in every map before, and the part of the filter that meets it.
+
+        Padding is zeros, so where a filter hangs over the edge, only the rest of it counts.
+        """
+        layer, source, kernel = self.main, self.sources[0], self.units[0][0]
+        assert isinstance(layer, Convolution)
+        found = []
+        for row, column in np.ndindex(*self.values.shape[1:]):
+            top, down, height = _overlap(row * layer.stride - layer.padding[0], kernel.height, source.height)
+            left, right, width = _overlap(
+                column * layer.stride - layer.padding[1], kernel.width, source.width
+            )
+            maps = self.sources if min(height, width) > 0 else []
+            patches = [str(block.part(top, left, height, width)) for block in maps]
+            found.append((patches, (down, right, height, width)))
+        return found
 
     def _plus_bias(self, unit: int) -> str:
         return "" if self.bias is None else f"+{self.biases.part(unit, 0).fixed}"

@@ -5,7 +5,7 @@ from typing import Any
 
 from mnistnn.export.workbook.cells import Block, Book
 
-_CHARACTERS_PER_LINE = 85  # a cautious guess: no spreadsheet sizes a row for wrapped text reliably
+_CHARACTERS_PER_LINE = 92  # a cautious guess: no spreadsheet sizes a row for wrapped text reliably
 
 
 class StartSheet:
@@ -15,8 +15,8 @@ class StartSheet:
         self.book, self.row = book, 2
         self.sheet = book.add_sheet("Start", summary)
         self.sheet.set_column_pixels(0, 0, 150)
-        self.sheet.set_column_pixels(1, 1, 90)
-        self.sheet.set_column_pixels(2, 2, 520)
+        self.sheet.set_column_pixels(1, 1, 100)
+        self.sheet.set_column_pixels(2, 2, 540)
 
     def heading(self, text: str) -> None:
         self.book.text(Block("Start", self.row + 1, 0), text, "title")

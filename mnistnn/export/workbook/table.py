@@ -1,11 +1,12 @@
 """The Training sheet's columns. A formula is written once, as a template for every row."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from xlsxwriter.utility import xl_col_to_name
 
-from mnistnn.export.workbook.cells import BLUE, Block, Book, check_formula
+from mnistnn.export.workbook.cells import BLUE, WIDE, Block, Book, check_formula
 from mnistnn.nn.layers import Array
 
 SHEET, FIRST_ROW = "Training", 6  # the row above the first step holds the starting weights
@@ -48,13 +49,14 @@ class Table:
 
     def define(self, key: str, templates: Iterable[str]) -> None:
         self.templates[key] = list(templates)
-        # Seven digits stand in for every row number, which has no more.
-        longest = max(self.templates[key], key=len).replace("{", "0000").replace("}", "00")
+        # No row number has more than seven digits.
+        longest = re.sub(r"{\w+}", "1000000", max(self.templates[key], key=len))
         check_formula(longest, "--training", "Train with fewer hidden units, classes or filter cells.")
 
     def write(self, book: Book, image_rows: Sequence[Sequence[int]] | None = None) -> None:
         note = "One row for each update. It reads the weights of the row above, and ends with new ones."
-        sheet = book.add_sheet(SHEET, note, (64, 20))
+        sheet = book.add_sheet(SHEET, note)
+        book.size_cells(Block(SHEET, 0, 0, 1, self.width), WIDE)
         sheet.set_tab_color(BLUE)
         sheet.freeze_panes(FIRST_ROW - 1, 1)
         book.text(Block(SHEET, FIRST_ROW - 1, 0), "start", "label")

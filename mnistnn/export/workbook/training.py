@@ -5,7 +5,7 @@ import numpy as np
 from mnistnn import limits
 from mnistnn.errors import MnistnnError, listing
 from mnistnn.evaluation import Source
-from mnistnn.export.workbook.cells import BLUE, ORANGE, Block, Book, around, tiles
+from mnistnn.export.workbook.cells import BLUE, ORANGE, SQUARE, WIDE, WIDER, Block, Book, around, tiles
 from mnistnn.export.workbook.network_sheets import add_network_sheets, check_size
 from mnistnn.export.workbook.replay import Replay, check_recipe, replay
 from mnistnn.export.workbook.samples import choose_samples, shade_ink
@@ -18,11 +18,12 @@ _USUAL_CELLS, _MOST_COLUMNS, _POINTS = 300_000, 16_384, 25
 
 _TRY_MAPS = [
     ("See it stall", "Type 1 as the input scale. The curve goes flat, no better than guessing."),
-    ("See why", "On Training, every h is now 1, so h·(1-h) is 0, and so is every hidden gradient."),
+    ("See why", "On Training, h is now stuck at 1, so h·(1-h) is 0, and so is the hidden gradient."),
     ("See it learn", "Type 0.001 as the input scale. The sigmoids are back on their slopes."),
 ]
 _TRY_FILTERS = [
     ("Watch the filters", "conv1 weights shows them after the last step. A rate of 0 shows how they began."),
+    ("Train for longer", "Two classes need about 200 steps. For more, export again with --steps."),
     ("Follow the blame", "On Training, a filter's gradient adds up δx times the pixel under each winner."),
 ]
 _TRY_BOTH = [
@@ -74,7 +75,7 @@ def count_steps(model: Model, wanted: int | None) -> int:
     most = limits.WORKBOOK_TRAINING_CELLS // (columns + others)
     if wanted is None:
         usual = _USUAL_CELLS // (columns + others)
-        return max(1, usual - usual % _POINTS if usual > _POINTS else usual)
+        return max(1, usual // 100 * 100 or usual)
     if not 1 <= wanted <= most:
         raise MnistnnError(
             f"--steps {wanted:,} is past a workbook's limit of {limits.WORKBOOK_TRAINING_CELLS:,} cells. "
@@ -88,7 +89,8 @@ def _add_map_training(book: Book, run: Replay) -> Table:
     maps = Block("Maps", 4, 1, count, 1 + size)
     table = maps_table(run, maps)
     table.write(book)
-    book.add_sheet("Maps", "The training samples: pooled maps, before scaling, one to a row.", (64, 20))
+    book.add_sheet("Maps", "The training samples: pooled maps, before scaling, one to a row.")
+    book.size_cells(maps, WIDE)
     for column, label in enumerate(["sample", "class", *(f"value {i + 1}" for i in range(size))], -1):
         book.text(maps.part(-1, column), label, "label")
     book.fill(maps.part(0, -1, count), np.arange(count) + 1, "label")
@@ -103,7 +105,8 @@ def _add_filter_training(book: Book, run: Replay) -> Table:
     places = images[0].part(0, width + 2, *run.window)
     table = filters_table(run, images[0], places)
     table.write(book, [range(images[i].top + 1, images[i].top + height + 1) for i in run.order])
-    book.add_sheet("Images", "The training images. Each row of Training reads one of them.", (22, 22))
+    book.add_sheet("Images", "The training images. Each row of Training reads one of them.")
+    book.size_cells(places, SQUARE)
     for number, (block, image, label) in enumerate(zip(images, run.samples, run.labels, strict=True), 1):
         book.text(block.part(-1, 0), f"sample {number} ({run.model.classes[label]})", "caption")
         book.fill(block, image, "pixel")
@@ -117,8 +120,9 @@ def _add_curve(book: Book, start: StartSheet, table: Table) -> None:
     """Means over stretches of the table, and their chart on the first sheet."""
     stretches = np.array_split(np.arange(table.steps), max(1, min(_POINTS, table.steps // 20)))
     count = len(stretches)
-    book.add_sheet("Curve", "The chart's numbers: means over stretches of Training.", (90, 20))
+    book.add_sheet("Curve", "The chart's numbers: means over stretches of Training.")
     ends = Block("Curve", 4, 0, count)
+    book.size_cells(ends.part(0, 2), WIDER)
     book.text(ends.part(-1, 0), "up to step", "label")
     book.fill(ends, np.array([stretch[-1] + 1 for stretch in stretches]), "whole")
     chart = book.workbook.add_chart({"type": "scatter", "subtype": "straight"})
@@ -146,14 +150,17 @@ def _add_curve(book: Book, start: StartSheet, table: Table) -> None:
 
 
 def _about(model: Model, run: Replay) -> list[tuple[str, str]]:
-    steps, seed = len(run.order), model.info.seed or 0
+    steps, seed, recipe = len(run.order), model.info.seed or 0, model.info.recipe
     story = (
         f"{steps:,} steps of plain gradient descent, one sample each, from the fresh weights of seed {seed}."
     )
     if run.is_own_run:
         story += " They replay the model's own training"
         story += f", which took {model.info.history[-1].samples:,}." if model.info.history else "."
+    elif recipe.optimizer.type != "sgd" or recipe.batch_size > 1:
+        story += f" The model itself used {recipe.optimizer.type} on batches of {recipe.batch_size},"
+        story += " so its weights differ from these."
     else:
-        story += " The exported model was trained in another way, so its weights differ from these."
+        story += " The model itself had other data, starting weights or settings, so its weights differ."
     numbered = listing(f"{number} is “{name}”" for number, name in enumerate(model.classes, 1))
     return [("The run", story), ("Class numbers", f"{numbered}.")]
