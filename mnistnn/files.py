@@ -56,6 +56,13 @@ def write_bytes(path: Path, content: bytes) -> None:
         file.write(content)
 
 
+def write_new_version(path: Path, content: bytes) -> None:
+    """Writes under a name that the user did not choose, so a different file of that name is kept."""
+    if not (path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content):
+        with write_whole(path, keep_earlier=True) as file:
+            file.write(content)
+
+
 def _draft_beside(path: Path) -> Path:
     return path.with_name(f".mnistnn-{os.urandom(6).hex()}.tmp")
 

@@ -41,3 +41,21 @@ def paired_test(first_right: Array, second_right: Array) -> PairedTest:
     return PairedTest(
         only_first, only_second, min(1.0, 2 * float(np.exp(log_ways - tosses * math.log(2)).sum()))
     )
+
+
+def seeds_test(first_right: Array, second_right: Array) -> float:
+    """The p-value for two settings being equal, given (seeds, images) of right and wrong for each.
+
+    It is Welch's t-test over the seeds, with one more source of luck: which images were held out.
+    """
+    from scipy.special import stdtr
+
+    by_seed = [right.mean(axis=1).var(ddof=1) / len(right) for right in (first_right, second_right)]
+    differences = first_right.mean(axis=0) - second_right.mean(axis=0)
+    by_image = differences.var() / len(differences)
+    variance = sum(by_seed) + by_image
+    if variance == 0:
+        return float(not differences.any())
+    parts = by_seed[0] ** 2 / (len(first_right) - 1) + by_seed[1] ** 2 / (len(second_right) - 1)
+    freedom = variance**2 / (parts + by_image**2 / len(differences))
+    return float(2 * stdtr(freedom, -abs(differences.mean()) / math.sqrt(variance)))

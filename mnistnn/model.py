@@ -131,7 +131,7 @@ class Model:
 
         if not len(pixels):
             return summarise(np.empty((0, votes, classes), np.float32))
-        with team(threads) as members:
+        with team(threads) as members, np.errstate(all="ignore"):
             return np.concatenate(members.share(run, range(0, len(pixels), size)))
 
 

@@ -18,6 +18,18 @@ data_option = click.option(
     type=click.Path(),
     help="A data set's name, an IDX folder, an .npz, a CSV file, or a folder of pictures by class.",
 )
+config_option = click.option(
+    "--config",
+    metavar="NAME|FILE",
+    type=click.Path(),
+    help="A recipe: book (default), dense, fast, accurate, fashion, handwriting, lenet5, lines, learned-filters, or a TOML file.",
+)
+classes_option = click.option(
+    "--classes",
+    metavar="A,B|all",
+    callback=lambda ctx, param, text: None if text is None else [] if text == "all" else text.split(","),
+    help="Learn only these classes.",
+)
 
 
 class Finite(click.FloatRange):

@@ -1,14 +1,26 @@
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from mnistnn.cli.common import FILE, Finite, data_option, echo_json, json_option, note, progress_bar
+from mnistnn.cli.common import (
+    FILE,
+    Finite,
+    classes_option,
+    config_option,
+    data_option,
+    echo_json,
+    json_option,
+    note,
+    progress_bar,
+)
 
 if TYPE_CHECKING:
+    from mnistnn.model import Point
     from mnistnn.training import Training
 
 _COUNT = click.IntRange(min=1)
@@ -19,16 +31,8 @@ def _sizes(ctx: click.Context, param: click.Parameter, text: str | None) -> list
     return None if text is None else [_COUNT.convert(size, param, ctx) for size in text.split(",")]
 
 
-def _names(ctx: click.Context, param: click.Parameter, text: str | None) -> list[str] | None:
-    return None if text is None else [] if text == "all" else text.split(",")
-
-
 @click.command()
-@click.option(
-    "--config",
-    metavar="NAME|FILE",
-    help="A recipe: book (default), dense, fast, accurate, fashion, lenet5, lines, learned-filters, handwriting, or a TOML file.",
-)
+@config_option
 @click.option("--hidden", metavar="N[,N]", callback=_sizes, help="Units in each hidden dense layer.")
 @click.option("--epochs", metavar="N", type=_COUNT, help="Passes over the training images.")
 @click.option("--lr", metavar="X", type=_POSITIVE, help="The learning rate.")
@@ -38,7 +42,7 @@ def _names(ctx: click.Context, param: click.Parameter, text: str | None) -> list
     "--seed", metavar="N", type=click.IntRange(0, 2**63 - 1), default=0, help="The random seed (default 0)."
 )
 @data_option
-@click.option("--classes", metavar="A,B|all", callback=_names, help="Learn only these classes.")
+@classes_option
 @click.option("--per-class", metavar="N", type=_COUNT, help="Learn only the first N images of each class.")
 @click.option(
     "--validation",
@@ -140,18 +144,28 @@ def _run(training: "Training", interrupts: list[int]) -> None:
     weights = sum(array.size for array in training.model.network.learned.values())
     source = Path(training.dataset.source).name
     note(f"Training {recipe.name} ({weights:,} weights) on {len(training.plan.train):,} images of {source}")
-    epochs, next_line = -(-length // training.per_epoch), 0.0
+    epochs, since_line = -(-length // training.per_epoch), []
     with progress_bar(length, " images") as advance:
         for samples, point, epoch_ended in training.run():
             line = None
-            if point and epoch_ended and samples >= next_line:
-                next_line = samples + length / 20
-                held_out = "" if point.validation is None else f"  validation {point.validation:.4f}"
-                epoch = samples // training.per_epoch
-                line = f"epoch {epoch}/{epochs}  loss {point.loss:.4f}  running accuracy {point.accuracy:.4f}{held_out}"
+            if point:
+                since_line.append(point)
+                if samples == length or (epoch_ended and (epochs <= 20 or len(since_line) >= 10)):
+                    line = f"epoch {-(-samples // training.per_epoch)}/{epochs}  {_averages(since_line)}"
+                    since_line = []
             advance(samples, line)
             if interrupts:
                 break
+
+
+def _averages(points: "list[Point]") -> str:
+    """Running means over the points since the last line of progress."""
+    counts = [after.samples - before.samples for before, after in pairwise(points)]
+    counts.insert(0, max(counts, default=1))  # only the last point of an epoch can be a short one
+    loss = sum(point.loss * count for point, count in zip(points, counts, strict=True)) / sum(counts)
+    accuracy = sum(point.accuracy * count for point, count in zip(points, counts, strict=True)) / sum(counts)
+    held_out = "" if points[-1].validation is None else f"  validation {points[-1].validation:.4f}"
+    return f"loss {loss:.4f}  running accuracy {accuracy:.4f}{held_out}"
 
 
 def _goal_report(training: "Training") -> str:
@@ -160,8 +174,8 @@ def _goal_report(training: "Training") -> str:
     in_a_row = f"First {count} right in a row: " + (f"after {streak:,} samples" if streak else "not reached")
     if training.all_right_at:
         return f"{in_a_row}\nAll {count} {things} right with frozen weights: after {training.all_right_at:,} samples"
-    recent = training.model.info.history[-10:]
-    running = sum(point.accuracy for point in recent) / len(recent)
+    history = training.model.info.history
+    running = sum(point.accuracy for point in history[-50:]) / len(history[-50:])
     return (
         f"{in_a_row}\nAll {count} {things} right with frozen weights: not reached in "
         f"{training.samples:,} samples (running accuracy {running:.0%})"

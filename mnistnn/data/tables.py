@@ -5,6 +5,7 @@ import io
 import math
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -25,7 +26,7 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp932", "cp1252"]
 _LONGEST_LINE = 32 * limits.TABLE_COLUMNS
 _HEAD_LINES = 64
 _CHUNK_CELLS = 1 << 18
-_NUMBERS = msgspec.json.Decoder(list[float])
+_FLOATS = msgspec.json.Decoder(list[float])
 
 
 class Table(NamedTuple):
@@ -106,20 +107,16 @@ def _telling_bytes(path: Path) -> bytes:
 
 def _read_rows(rows: Iterator[Line], layout: Layout, path: Path) -> Table:
     count = len(layout.pixels)
-    pack = struct.Struct(f"{count}f").pack
     pixels, names, full_ink = bytearray(), [], 0
     while chunk := list(islice(rows, max(1, _CHUNK_CELLS // count))):
-        packed = []
-        for line in chunk:
-            try:
-                name, text = _take_apart(line[1], layout)
-                packed.append(pack(*_NUMBERS.decode(f"[{text}]")))
-            except (ValueError, IndexError, OverflowError, struct.error, msgspec.DecodeError):
-                # A fault to name, or a spelling that JSON lacks, such as .5
-                name, numbers = _read_cells(line, layout, path)
-                packed.append(pack(*numbers))
-            names.append(name)
-        values = np.frombuffer(b"".join(packed), np.float32).reshape(-1, count)
+        try:
+            labels, texts = zip(*(_take_apart(text, layout) for _, text in chunk), strict=True)
+            values = _numbers(texts).reshape(len(chunk), count)
+        except (ValueError, IndexError, OverflowError, struct.error, msgspec.DecodeError):
+            # Cell by cell, to name the fault or to read a rare spelling such as .5
+            labels, numbers = zip(*(_read_cells(line, layout, path) for line in chunk), strict=True)
+            values = np.array(numbers, np.float32)
+        names += labels
         peaks = values.max(axis=1)
         if not full_ink and peaks.any():  # most rows decide, so that one bad cell cannot
             full_ink = 1 if (peaks[peaks != 0] <= 1).mean() > 0.5 else 255
@@ -131,6 +128,15 @@ def _read_rows(rows: Iterator[Line], layout: Layout, path: Path) -> Table:
     side = math.isqrt(count)
     images = with_dark_background(np.frombuffer(pixels, np.uint8).reshape(-1, side, side), path)
     return Table(images, None if layout.label is None else np.array(names))
+
+
+def _numbers(texts: tuple[str, ...]) -> Array:
+    """NumPy has the fastest reader of whole numbers, and msgspec's JSON the fastest of fractions."""
+    if "." not in texts[0] and all(texts):
+        with suppress(ValueError):
+            return np.loadtxt(texts, np.uint8, delimiter=",", comments=None)
+    pack = struct.Struct(f"{texts[0].count(',') + 1}f").pack
+    return np.frombuffer(b"".join(pack(*_FLOATS.decode(f"[{text}]")) for text in texts), np.float32)
 
 
 def _take_apart(line: str, layout: Layout) -> tuple[str, str]:

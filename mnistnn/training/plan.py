@@ -21,16 +21,7 @@ class Plan:
 
 def make_plan(recipe: Recipe, dataset: Dataset, rng: np.random.Generator, start: Model | None = None) -> Plan:
     whole, wanted = dataset.train, recipe.data
-    classes = (
-        choose_classes(wanted.classes, whole.classes, dataset.source) if wanted.classes else whole.classes
-    )
-    if start and not wanted.classes and set(classes) <= set(start.classes):
-        classes = start.classes  # a few of one's own 4s and 7s must not cost the model its other digits
-    if len(classes) < 2:
-        raise MnistnnError(
-            f"Training needs two classes or more, but has only {listing(classes)}. Add another."
-        )
-
+    classes = select_classes(recipe, dataset, start)
     train, validation = whole.matched_to(classes), None
     if wanted.validation >= len(train):
         raise MnistnnError(
@@ -56,6 +47,19 @@ def make_plan(recipe: Recipe, dataset: Dataset, rng: np.random.Generator, start:
 
         train = with_drawn_digits(train, wanted.drawn, style, rng)
     return Plan(model, train, validation)
+
+
+def select_classes(recipe: Recipe, dataset: Dataset, start: Model | None = None) -> tuple[str, ...]:
+    classes = dataset.train.classes
+    if recipe.data.classes:
+        classes = choose_classes(recipe.data.classes, classes, dataset.source)
+    elif start and set(classes) <= set(start.classes):
+        classes = start.classes  # a few of one's own 4s and 7s must not cost the model its other digits
+    if len(classes) < 2:
+        raise MnistnnError(
+            f"Training needs two classes or more, but has only {listing(classes)}. Add another."
+        )
+    return classes
 
 
 def _go_on_from(start: Model, model: Model) -> None:

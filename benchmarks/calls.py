@@ -1,0 +1,52 @@
+"""Times one call inside Python, without the imports, and prints JSON. Usage: calls.py NAME"""
+
+import json
+import sys
+import timeit
+
+import numpy as np
+
+import mnistnn
+
+
+def inference():
+    model, images = mnistnn.load_model("w.npz"), mnistnn.load_data().test.images
+    return lambda: model.scores(images), 9
+
+
+def onnx_runtime(batch):
+    import onnxruntime
+
+    from mnistnn.export.onnx import to_onnx
+
+    runtime = onnxruntime.InferenceSession(to_onnx(mnistnn.load_model("w.npz")))
+    pixels = mnistnn.load_data().test.images[:, None].astype(np.float32)
+    return lambda: [runtime.run(None, {"pixels": pixels[at : at + batch]}) for at in range(0, len(pixels), batch)], 9
+
+
+def table():
+    return lambda: mnistnn.load_data("train.csv").train, 2
+
+
+def pandas_table():
+    import pandas
+
+    return lambda: pandas.read_csv("train.csv", dtype=np.uint8), 2
+
+
+def textbook_class():
+    train = mnistnn.load_data().train
+    inputs, targets = train.images.reshape(-1, 784) / 255 * 0.99 + 0.01, np.eye(10)[train.labels] * 0.98 + 0.01
+
+    def epoch():
+        network = mnistnn.NeuralNetwork(784, 200, 10, 0.1)
+        for x, t in zip(inputs, targets, strict=True):
+            network.train(x, t)
+        return network.W
+
+    return epoch, 1
+
+
+choices = {function.__name__: function for function in (inference, onnx_runtime, table, pandas_table, textbook_class)}
+call, repeats = choices[sys.argv[1]](*map(int, sys.argv[2:]))
+print(json.dumps({"seconds": min(timeit.repeat(call, number=1, repeat=repeats))}))

@@ -1,0 +1,47 @@
+"""Makes the benchmark's input files in the current folder. Usage: inputs.py NAME..."""
+
+import struct
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import mnistnn
+
+data = mnistnn.load_data("mnist")
+
+
+def table():
+    rows = np.column_stack([data.train.labels, data.train.images.reshape(-1, 784)]).tolist()
+    header = ",".join(["label", *(f"pixel{index}" for index in range(784))])
+    Path("train.csv").write_text("\n".join([header, *(",".join(map(str, row)) for row in rows)]))
+
+
+def photo():
+    """Twelve megapixels of unevenly lit, noisy paper with five digits."""
+    ink = Image.fromarray(np.hstack(data.test.images[:5])).resize((3000, 600), Image.Resampling.BICUBIC)
+    page = np.linspace(170, 230, 4000) + np.random.default_rng(0).normal(0, 4, (3000, 4000))
+    page[1200:1800, 500:3500] *= 1 - np.asarray(ink) / 300
+    Image.fromarray(page.astype(np.uint8)).convert("RGB").save("photo.jpg", quality=92)
+
+
+def small():
+    Path("small").mkdir()
+    for index, image in enumerate(data.test.images[:1000]):
+        Image.fromarray(~image).resize((64, 64), Image.Resampling.BICUBIC).save(f"small/{index}.png")
+
+
+def sizes():
+    """IDX folders of a hundredth of MNIST, all of it, and ten times it."""
+    for name, factor in (("tiny", 0.01), ("whole", 1), ("tenfold", 10)):
+        Path(name).mkdir()
+        for prefix, split in (("train", data.train), ("t10k", data.test)):
+            for kind, array in (("images-idx3", split.images), ("labels-idx1", split.labels.astype(np.uint8))):
+                array = np.resize(array, (round(len(array) * factor), *array.shape[1:]))
+                header = struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape)
+                Path(name, f"{prefix}-{kind}-ubyte").write_bytes(header + array.tobytes())
+
+
+for wanted in sys.argv[1:]:
+    {"table": table, "photo": photo, "small": small, "sizes": sizes}[wanted]()

@@ -1,0 +1,147 @@
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mnistnn.cli.common import (
+    FILE,
+    classes_option,
+    config_option,
+    data_option,
+    echo_json,
+    json_option,
+    note,
+    progress_bar,
+)
+
+
+def _value(text: str) -> Any:
+    if re.fullmatch(r"\d+(x\d+)+", text):
+        return [int(size) for size in text.split("x")]
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def _grid(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[Any]]:
+    grid: dict[str, list[Any]] = {}
+    for text in texts:
+        key, _, values = (part.strip() for part in text.partition("="))
+        if not (key and values) or key == "name":
+            raise click.BadParameter(f"`{text}` should look like lr=0.01,0.1,0.3.")
+        known = grid.setdefault(key, [])
+        for value in (_value(each.strip()) for each in values.split(",")):
+            if value not in known:
+                known.append(value)
+    return grid
+
+
+@click.command()
+@config_option
+@click.option(
+    "--set",
+    "grid",
+    metavar="KEY=V1,V2",
+    multiple=True,
+    required=True,
+    callback=_grid,
+    help="Values to try for hidden (100x50 is two layers), lr, epochs or any recipe key, such as optimizer.momentum. May be repeated.",
+)
+@click.option(
+    "--seeds", metavar="N", type=click.IntRange(min=1), default=3, help="Runs of each setting (default 3)."
+)
+@data_option
+@classes_option
+@click.option(
+    "--validation",
+    metavar="N",
+    type=click.IntRange(min=1),
+    help="Training images to score on (default: a sixth, at most 10,000).",
+)
+@click.option("--jobs", metavar="N", type=click.IntRange(1, 1024), help="Cores to use (default: all).")
+@click.option("--dask", metavar="ADDRESS", help="Run on this Dask scheduler's workers instead.")
+@click.option(
+    "-o",
+    "--output",
+    metavar="DIR",
+    type=FILE,
+    default="sweep",
+    help="The folder for the results (default: sweep).",
+)
+@json_option
+def sweep(
+    config: str | None,
+    grid: dict[str, list[Any]],
+    seeds: int,
+    data: str | None,
+    jobs: int | None,
+    dask: str | None,
+    output: Path,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Compare settings on a validation split, with their uncertainty.
+
+    Writes sweep.csv, sweep.png, and the winner as best.toml and best.npz. Only the winner is scored
+    on the test split. After an interruption, the same command goes on where it stopped.
+    """
+    from mnistnn.data.sources import load_data
+    from mnistnn.errors import MnistnnError
+    from mnistnn.evaluation import set_exam, sit
+    from mnistnn.files import write_new_version
+    from mnistnn.recipe import load_recipe
+    from mnistnn.sweep import Sweep, verdicts, winner
+    from mnistnn.threads import core_count
+    from mnistnn.views.sweep import summary, to_csv, to_png
+    from mnistnn.weights import load_model
+
+    base = load_recipe(
+        config or "book", **{key: value for key, value in settings.items() if value is not None}
+    )
+    dataset = load_data(data or base.data.source)
+    plan = Sweep(base, dataset, grid, seeds, output)
+    total = len(plan.settings) * seeds
+    earlier = total - len(plan.waiting)
+    note(f"{total} runs of {base.name}" + (f", of which {earlier} are already done" if earlier else ""))
+    with progress_bar(total, " runs") as advance:
+        for done, _ in enumerate(plan.run(jobs or core_count(), dask), earlier + 1):
+            advance(done)
+
+    rows = plan.rows()
+    judged, best, performance = list(zip(rows, verdicts(rows), strict=True)), winner(rows), None
+    write_new_version(output / "sweep.csv", to_csv(judged))
+    write_new_version(output / "sweep.png", to_png(judged, plan.validation))
+    if best:
+        write_new_version(output / "best.toml", best.recipe.to_toml().encode())
+        write_new_version(output / "best.npz", plan.weights(best.recipe).read_bytes())
+        if dataset.test:
+            model = load_model(plan.weights(best.recipe))
+            performance = sit(model, set_exam([model], dataset, quiet=True), jobs).performance
+
+    if as_json:
+        for row, verdict in judged:
+            on_test = performance if row is best else None
+            echo_json(
+                setting=row.setting,
+                scores=row.scores,
+                mean=row.mean,
+                spread=row.spread,
+                verdict=verdict,
+                performance=on_test,
+            )
+    else:
+        click.echo("\n".join([f"Accuracy on {plan.validation:,} validation images", "", *summary(judged)]))
+    if not best:
+        raise MnistnnError("Every setting diverged, so there is no winner. Try smaller values of lr.")
+    if not as_json:
+        click.echo(
+            f"Results are in {output}. Train the winner on all the images: mnistnn train --config {output / 'best.toml'}"
+        )
+        if performance is None:
+            click.echo(f"{Path(dataset.source).name} has no test split, so there is no performance score.")
+        else:
+            click.echo(f"The winner's first seed, on the test split:\nperformance = {performance:.4f}")
