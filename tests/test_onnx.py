@@ -7,7 +7,8 @@ import onnxruntime
 import pytest
 from export_models import ODD_RECIPES, random_model
 
-from mnistnn import load_model
+from mnistnn import Training
+from mnistnn.data.dataset import Dataset
 from mnistnn.export.onnx import to_onnx
 from mnistnn.recipe import recipe_names
 
@@ -21,8 +22,11 @@ def run(content, images):
 
 
 @pytest.mark.parametrize("recipe", recipe_names())
-def test_onnx_runtime_gives_our_scores(recipe, weights, mnist):
-    model, images = load_model(weights(recipe)), mnist.test.images[:2000]
+def test_onnx_runtime_gives_our_scores(recipe, mnist):
+    small, images = Dataset("mnist", lambda: mnist.train.take(slice(1500))), mnist.test.images[:2000]
+    training = Training.prepare(recipe, small, epochs=1, validation=0, drawn=0)
+    list(training.run())
+    model = training.model
     np.testing.assert_allclose(run(to_onnx(model), images), model.scores(images), rtol=0, atol=1e-4)
 
 
