@@ -63,7 +63,8 @@ def climb(model: Model, labels: Array) -> Array:
 def _blur(images: Array) -> Array:
     framed = np.pad(images, ((0, 0), (1, 1), (1, 1)))
     rows = framed[:, :-2] + 2 * framed[:, 1:-1] + framed[:, 2:]
-    return rows[:, :, :-2] + 2 * rows[:, :, 1:-1] + rows[:, :, 2:]
+    blurred: Array = rows[:, :, :-2] + 2 * rows[:, :, 1:-1] + rows[:, :, 2:]
+    return blurred
 
 
 def _stretch(rows: Array) -> Array:

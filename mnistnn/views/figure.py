@@ -4,14 +4,14 @@ import logging
 import re
 import warnings
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
+from matplotlib.font_manager import FontProperties, findfont, findSystemFonts, fontManager, get_font
 from matplotlib.text import Text
-from matplotlib.ticker import FixedFormatter, FuncFormatter, NullFormatter
+from matplotlib.ticker import FixedFormatter, Formatter, FuncFormatter, NullFormatter
 
 from mnistnn.errors import MnistnnError, listing, warn
 from mnistnn.files import write_whole
@@ -29,7 +29,8 @@ def new_figure(width: float, height: float) -> Figure:
     mpl.rc("axes", edgecolor=MUTED, labelcolor=MUTED, titlesize=12, axisbelow=True)
     mpl.rc("axes", prop_cycle=f"cycler(color={[BLUE, RED, GREEN, '#b7791f', '#7a4fb0', MUTED]})")
     mpl.rc("axes.spines", top=False, right=False)
-    mpl.rc(("xtick", "ytick"), color=MUTED, labelsize=11)
+    mpl.rc("xtick", color=MUTED, labelsize=11)
+    mpl.rc("ytick", color=MUTED, labelsize=11)
     mpl.rc("grid", color=FAINT)
     mpl.rc("lines", linewidth=2)
     mpl.rc("legend", frameon=False)
@@ -71,12 +72,15 @@ def _find_letters(figure: Figure, spell_out: bool) -> None:
             return text
         return re.sub(f"[{unseen}]+", lambda run: f"U+{ord(run[0][0]):04X}" + "…" * (len(run[0]) > 1), text)
 
+    def spelt_label(formatter: Formatter, x: float, place: int) -> str:
+        return spelt(formatter(x, place))
+
     for text in texts:
         text.set(text=spelt(text.get_text()), fontfamily=[_FONT, *sorted(set(filter(None, homes.values())))])
     for axes in figure.axes:
         for axis in (axes.xaxis, axes.yaxis):  # an axis writes its labels anew for each drawing
             if isinstance(formatter := axis.get_major_formatter(), FuncFormatter | FixedFormatter):
-                axis.set_major_formatter(lambda x, place, label=formatter: spelt(label(x, place)))
+                axis.set_major_formatter(FuncFormatter(partial(spelt_label, formatter)))
     if lost:
         warn(
             f"No installed font has {listing(lost, 5)}, so the plot gives their Unicode numbers. "
@@ -90,9 +94,24 @@ def _is_plain(text: str) -> bool:
 
 @cache
 def _font_with(letter: str) -> str | None:
-    for family in dict.fromkeys([_FONT, *sorted(entry.name for entry in fontManager.ttflist)]):
-        if "lastresort" not in family.lower().replace(" ", ""):  # that one has a box for everything
-            with suppress(OSError, RuntimeError, ValueError):
-                if get_font(findfont(FontProperties(family=[family]))).get_char_index(ord(letter)):
-                    return family
-    return None
+    if _has(_FONT, letter):
+        return _FONT
+    return next((family for family in _installed_fonts() if _has(family, letter)), None)
+
+
+def _has(family: str, letter: str) -> bool:
+    try:
+        return bool(get_font(findfont(FontProperties(family=[family]))).get_char_index(ord(letter)))
+    except (OSError, RuntimeError):  # a damaged font
+        return False
+
+
+@cache
+def _installed_fonts() -> list[str]:
+    # Matplotlib makes its list once, and would miss a font that was installed on our advice.
+    for path in set(findSystemFonts()) - {entry.fname for entry in fontManager.ttflist}:
+        with suppress(OSError, RuntimeError):
+            fontManager.addfont(path)
+    families = {entry.name for entry in fontManager.ttflist}
+    # "Last Resort" has a box for every letter.
+    return sorted(name for name in families if "lastresort" not in name.lower().replace(" ", ""))

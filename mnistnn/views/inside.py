@@ -44,7 +44,8 @@ class Stage(NamedTuple):
             shown = first_few(self.values)
             return Sheet(self.name, self.size + _part(len(shown), len(self.values)), mosaic(shown, aspect))
         if self.values.ndim == 2:
-            return Sheet(self.name, self.size, self.values[:_MOST_TILES, :_MOST_TILES])
+            shown = self.values[:_MOST_TILES, :_MOST_TILES]
+            return Sheet(self.name, self.size + _corner(shown, self.values), shown)
         cells = self.values[:4096]
         grid = np.full((-(-len(cells) // (columns := columns_for(len(cells), aspect))), columns), np.nan)
         grid.flat[: len(cells)] = cells
@@ -95,8 +96,7 @@ def weight_sheets(model: Model, aspect: float) -> list[Sheet]:
         else:
             shown = weight[:_MOST_TILES, : _MOST_VALUES // min(len(weight), _MOST_TILES)][:, :1024]
             caption = "a row for each of {:,} units, a column for each of {:,} inputs".format(*weight.shape)
-            corner = "" if shown.shape == weight.shape else " (the first {:,} and {:,})".format(*shown.shape)
-            sheets.append(Sheet(name, caption + corner, shown))
+            sheets.append(Sheet(name, caption + _corner(shown, weight), shown))
     return sheets
 
 
@@ -106,11 +106,10 @@ def filter_sheet(name: str, weight: Array, aspect: float) -> Sheet:
     if channels == 1:
         shown = first_few(weight[:, 0])
         return Sheet(name, caption + _part(len(shown), filters), mosaic(shown, 4 * aspect))
-    corner = weight[:64, :32]
-    caption += f", a column each, with a row for each of {channels} input maps"
-    if corner.shape != weight.shape:
-        caption += " (the first {} and {})".format(*corner.shape)
-    return Sheet(name, caption, mosaic(corner.swapaxes(0, 1).reshape(-1, height, width), columns=len(corner)))
+    by_input = weight.swapaxes(0, 1)
+    shown = by_input[:8, : min(64, len(first_few(weight[:, :8])))]
+    caption += f", a column each, with a row for each of {channels} input maps" + _corner(shown, by_input)
+    return Sheet(name, caption, mosaic(shown.reshape(-1, height, width), columns=shown.shape[1]))
 
 
 def first_few(tiles: Array) -> Array:
@@ -120,3 +119,7 @@ def first_few(tiles: Array) -> Array:
 
 def _part(shown: int, total: int) -> str:
     return f" (the first {shown:,})" if shown < total else ""
+
+
+def _corner(shown: Array, whole: Array) -> str:
+    return "" if shown.shape == whole.shape else " ({:,} rows and {:,} columns shown)".format(*shown.shape)

@@ -68,9 +68,7 @@ def report(subject: Subject) -> str:
         trials=[
             (
                 trial,
-                Chart(
-                    trial.name, trial.unit, [Line("accuracy", trial.amounts, trial.accuracies)], shares=True
-                ),
+                Chart(trial.name, trial.unit, [Line("accuracy", trial.amounts, trial.accuracies)], shares=True),
             )
             for trial in trials
         ],
@@ -83,9 +81,7 @@ def _curves(subject: Subject) -> list[Chart]:
     if not history:
         return []
     accuracy = [Line("training", places, [point.accuracy for point in history])]
-    if held_out := {
-        x: p.validation for x, p in zip(places, history, strict=True) if p.validation is not None
-    }:
+    if held_out := {x: p.validation for x, p in zip(places, history, strict=True) if p.validation is not None}:
         accuracy.append(Line("validation", list(held_out), list(held_out.values())))
     return [
         Chart("Loss", unit, [Line("training", places, [point.loss for point in history])], shares=False),
@@ -123,9 +119,7 @@ def _confusion(subject: Subject) -> dict[str, Any]:
     tiles = _thumbnails(split.images[numbers], _THUMBNAIL_SIDE)
     _, height, width = tiles.shape
     rows = np.pad(tiles, ((0, -len(tiles) % _SPRITE_COLUMNS), (0, 0), (0, 0)))
-    sprite = (
-        rows.reshape(-1, _SPRITE_COLUMNS, height, width).swapaxes(1, 2).reshape(-1, _SPRITE_COLUMNS * width)
-    )
+    sprite = rows.reshape(-1, _SPRITE_COLUMNS, height, width).swapaxes(1, 2).reshape(-1, _SPRITE_COLUMNS * width)
     return {
         "names": [split.classes[label][:_MOST_NAME] for label in shown],
         "counts": counts.tolist(),
@@ -138,4 +132,4 @@ def _confusion(subject: Subject) -> dict[str, Any]:
 
 def _thumbnails(images: Array, side: int) -> Array:
     factor = -(-max(images.shape[1:]) // side)
-    return images if factor == 1 else np.stack([Image.fromarray(image).reduce(factor) for image in images])
+    return images if factor == 1 else np.array([Image.fromarray(image).reduce(factor) for image in images])

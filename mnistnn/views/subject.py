@@ -18,8 +18,8 @@ _MISTAKES_AT_ONCE = 2048
 
 class Mistake(NamedTuple):
     number: int  # the image's place among those scored, as in the marks
-    true: str
-    answer: str
+    true: int  # positions in the classes
+    answer: int
     confidence: float
 
 
@@ -41,12 +41,12 @@ class Subject:
     def evaluation(self) -> Evaluation:
         return sit(self.model, self.exam)
 
-    def chosen(self) -> tuple[int, Array, str]:
-        """The number, the pixels and the true class of the image to follow."""
+    def chosen(self) -> tuple[int, Array, int]:
+        """The number, the pixels and the true label of the image to follow."""
         split, number = self.exam.split, self.image or 0
         if number >= len(split):
             raise MnistnnError(f"--image {number} is past the last image. Choose 0 to {len(split) - 1}.")
-        return number, split.images[number], split.classes[split.labels[number]]
+        return number, split.images[number], int(split.labels[number])
 
     def progress(self) -> tuple[str, list[float]]:
         """The unit in which the recipe counts its training, and each point of the history in it."""
@@ -61,9 +61,8 @@ class Subject:
         pieces = np.array_split(wrong, len(wrong) // _MISTAKES_AT_ONCE + 1)
         sureness = np.concatenate([self.model.probabilities(split.images[at]).max(axis=1) for at in pieces])
         order = np.argsort(-sureness, kind="stable")[:most]
-        names, answers = split.classes, self.evaluation.answers
         return [
-            Mistake(number, names[split.labels[number]], names[answers[number]], confidence)
+            Mistake(number, int(split.labels[number]), int(self.evaluation.answers[number]), confidence)
             for number, confidence in zip(wrong[order].tolist(), sureness[order].tolist(), strict=True)
         ]
 

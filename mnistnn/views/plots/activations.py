@@ -7,7 +7,7 @@ from mnistnn.model import Model
 from mnistnn.nn.layers import Array
 from mnistnn.views.inside import Stage, convolutions, stages
 from mnistnn.views.pictures import reach
-from mnistnn.views.plots.parts import below, short, show_pixels, show_shares, show_signed, slide
+from mnistnn.views.plots.parts import below, short_names, show_pixels, show_shares, show_signed, slide
 from mnistnn.views.subject import Subject, percent
 
 _LANES = 8  # up to this many maps are followed one by one
@@ -19,13 +19,14 @@ def activations(subject: Subject) -> Figure:
     layers, shares = stages(model, image), model.probabilities(image)[0]
     if model.architecture.votes > 1:
         shares = model.scores(image)[0]  # the plain mean, so that a reader can check it against the votes
-    verdict = f"{short(model.classes[shares.argmax()], 16)} ({percent(shares.max())})"
+    names = short_names(model.classes, 16)
+    verdict = f"{names[shares.argmax()]} ({percent(shares.max())})"
     lanes = len(layers[0].values) if len(convolutions(model)) == 1 and len(layers) <= 5 else 0
     followed = 1 < lanes <= _LANES and layers[0].values.ndim == 3
     rows = -(-(len(layers) + 2) // _COLUMNS)
     figure = slide(
         subject,
-        f"Through every layer: {short(true, 16)}, read as {verdict}",
+        f"Through every layer: {names[true]}, read as {verdict}",
         f"image #{number} of {subject.exam}. Red is positive and blue negative, on each layer's own scale.",
         max(7.2, 1.8 + 1.1 * lanes) if followed else 1.2 + 5.4 * rows,
     )

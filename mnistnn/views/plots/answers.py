@@ -10,7 +10,16 @@ from matplotlib.figure import Figure
 from mnistnn.errors import MnistnnError
 from mnistnn.nn.layers import Array
 from mnistnn.views.pictures import BLUE, FAINT, GREEN, INK, MUTED, RED
-from mnistnn.views.plots.parts import AMOUNT, WIDTH, below, gallery, short, show_pixels, show_signed, slide
+from mnistnn.views.plots.parts import (
+    AMOUNT,
+    WIDTH,
+    below,
+    gallery,
+    short_names,
+    show_pixels,
+    show_signed,
+    slide,
+)
 from mnistnn.views.subject import Subject, percent
 
 _OUTLINED = 20_000  # more marks than this are too small for outlines
@@ -55,26 +64,25 @@ def mistakes(subject: Subject) -> Figure:
     if not worst:
         return slide(subject, "No mistakes", f"every answer is right on {subject.exam}.", 1.3)
     some = f"The {len(worst)} most confident of {wrong:,}" if wrong > len(worst) else f"{wrong}"
-    rows = -(-len(worst) // 10)
+    names = short_names(subject.model.classes, 13)
+    lines = 1 if max(map(len, names)) <= 3 else 2
     figure = slide(
         subject,
         f"{some} mistake{'s' * (wrong > 1)}",
         f"{subject.exam}. Above: true class → answer. Below: image number and confidence.",
-        1.1 + 1.6 * rows,
+        1.1 + (1.4 + 0.2 * lines) * -(-len(worst) // 10),
     )
-    for axes, mistake in zip(gallery(figure, len(worst), 10), worst, strict=True):
+    for axes, mistake in zip(gallery(figure, len(worst), 10, lines), worst, strict=True):
         show_pixels(axes, subject.exam.split.images[mistake.number])
-        title = f"{short(mistake.true, 9)} → {short(mistake.answer, 9)}"
-        axes.set_title(title, size=min(14, 135 / len(title)), pad=4)
+        title = (" → " if lines == 1 else "\n→ ").join((names[mistake.true], names[mistake.answer]))
+        axes.set_title(title, size=14 if lines == 1 else 9.5, pad=4)
         below(axes, f"#{mistake.number}  {percent(mistake.confidence)}")
     return figure
 
 
 def confusion(subject: Subject) -> Figure:
     (shown, counts), classes = subject.confusion(), subject.exam.split.classes
-    part = f" Shown: the {len(shown)} most confused of {len(classes):,} classes." * (
-        len(shown) < len(classes)
-    )
+    part = f" Shown: the {len(shown)} most confused of {len(classes):,} classes." * (len(shown) < len(classes))
     few = len(shown) <= _NUMBERED
     figure = slide(
         subject,
@@ -94,7 +102,7 @@ def confusion(subject: Subject) -> Figure:
         for row, column in np.argwhere(counts):
             colour = "white" if colours[row, column, 1] < 0.45 else INK
             matrix.text(column, row, counts[row, column], ha="center", va="center", size=size, color=colour)
-    names = [short(classes[label], 14) for label in shown]
+    names = np.take(short_names(classes, 14), shown).tolist()
     matrix.set_xticks(range(len(shown)), names, rotation=0 if max(map(len, names)) <= 1 + few else 90)
     matrix.set_yticks(range(len(shown)), names)
     matrix.tick_params(length=0, labelsize=min(13, 500 / len(shown)), labelcolor=INK)
@@ -109,7 +117,7 @@ def _commonest(axes: Axes, wrong: Array, names: list[str], most: int) -> None:
     axes.bar_label(axes.barh(range(len(cells)), wrong.flat[cells], height=0.65, color=RED), padding=4)
     axes.set_yticks(range(len(cells)), pairs)
     axes.set(ylim=(most - 0.5, -0.5), xticks=[], xmargin=0.2, frame_on=False)
-    axes.tick_params(length=0, labelcolor=INK)
+    axes.tick_params(length=0, labelcolor=INK, labelsize=9 if max(map(len, names)) > 6 else 12)
     axes.set_title("Commonest mistakes" if len(cells) else "No mistakes", loc="left")
 
 
@@ -135,6 +143,7 @@ def votes(subject: Subject) -> Figure:
         f"on {subject.exam}. Wrong votes are red.{part}",
         1.2 + 1.25 * (rows + 1),
     )
+    names = short_names(split.classes, 7)
     cells = figure.subplots(rows + 1, 10, width_ratios=(1.2, *[1] * 9))
     for axes in cells.flat:
         axes.set_axis_off()
@@ -146,11 +155,11 @@ def votes(subject: Subject) -> Figure:
     for index, (image, label) in enumerate(zip(shown.images, shown.labels, strict=True)):
         column, cast = cells[:, index + 1], model.votes(image)[0]
         maps = [values for values in model.trace(image).values() if values.ndim == 3][-1]
-        column[0].set_title(f"#{first + index}: {short(split.classes[label], 6)}")
+        column[0].set_title(f"#{first + index}: {names[label]}")
         for axes, values in zip(column, maps[:rows], strict=False):
             show_signed(axes, values, float(np.abs(maps).max()))
         show_pixels(column[-1], image)
         for axes, vote in zip(column, [*cast[:rows], cast.mean(axis=0)], strict=True):
-            text = f"{short(split.classes[vote.argmax()], 6)} ({percent(vote.max())})"
-            below(axes, text, size=11, color=GREEN if vote.argmax() == label else RED)
+            text = f"{names[vote.argmax()]} ({percent(vote.max())})"
+            below(axes, text, size=min(11, 125 / len(text)), color=GREEN if vote.argmax() == label else RED)
     return figure

@@ -14,14 +14,12 @@ from mnistnn.views.subject import Subject
 def curves(subject: Subject) -> Figure:
     history = subject.model.info.history
     if not history:
-        raise MnistnnError(
-            f"{subject.name} holds no record of its training, so it has no curves. Try another --show."
-        )
+        raise MnistnnError(f"{subject.name} holds no record of its training, so it has no curves. Try another --show.")
     unit, places = subject.progress()
     figure = slide(
         subject,
         "Learning curves",
-        f"running means over the training images, {history[-1].samples:,} samples in all. They are no test score.",
+        f"running means over {history[-1].samples:,} training samples. They are no test score.",
         5.8,
     )
     loss, accuracy = figure.subplots(1, 2)
@@ -36,7 +34,7 @@ def curves(subject: Subject) -> Figure:
         accuracy.axhline(chance, color="grey", lw=1, ls="--", label="guessing")
     accuracy.set_ylim(top=1 + 0.02 * (1 - accuracy.get_ylim()[0]))
     accuracy.yaxis.set_major_formatter(PercentFormatter(1))
-    accuracy.legend(loc="lower right")
+    accuracy.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0, fontsize=11, columnspacing=1)
     for axes, title in ((loss, "Loss"), (accuracy, "Accuracy")):
         axes.set_title(title, loc="left", size=14)
         axes.set(xlabel=unit, xlim=(0, None))

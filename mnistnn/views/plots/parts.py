@@ -1,6 +1,7 @@
 """Pieces that several plots use."""
 
 import textwrap
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,33 +19,36 @@ from mnistnn.views.subject import Subject, percent
 
 WIDTH = 12.8  # inches; with a height of 7.2 it fills a slide
 PAPER, AMOUNT, SIGNED = (
-    LinearSegmentedColormap.from_list("", scale)
-    for scale in (pictures.PAPER, pictures.AMOUNT, pictures.SIGNED)
+    LinearSegmentedColormap.from_list("", scale) for scale in (pictures.PAPER, pictures.AMOUNT, pictures.SIGNED)
 )
 
 
 def slide(subject: Subject, title: str, subtitle: str, height: float = 7.2) -> Figure:
     """A figure under a heading. `height` counts the heading as one inch."""
-    lines = textwrap.wrap(f"{short(subject.name, 40)}: {subtitle}", 132)
+    lines = textwrap.wrap(f"{short_names([subject.name], 40)[0]}: {subtitle}", 132)
     heading = 0.75 + 0.22 * len(lines)
     height += heading - 0.97
     figure = new_figure(WIDTH, height)
     figure.text(0.02, 1 - 0.2 / height, title, size=20, weight="bold", va="top")
     figure.text(0.02, 1 - 0.6 / height, "\n".join(lines), color=pictures.MUTED, va="top")
-    figure.set_layout_engine(
-        ConstrainedLayoutEngine(rect=(0.013, 0.1 / height, 0.974, 1 - (heading + 0.1) / height))
-    )
+    figure.set_layout_engine(ConstrainedLayoutEngine(rect=(0.013, 0.1 / height, 0.974, 1 - (heading + 0.1) / height)))
     return figure
 
 
-def short(name: str, most: int = 12) -> str:
-    """Long names lose their middle, since they often differ only at one end."""
-    name = " ".join(name.split())
-    return name if len(name) <= most else f"{name[: most // 2]}…{name[most // 2 - most + 1 :]}"
+def short_names(names: Sequence[str], most: int) -> list[str]:
+    """Long names cut at the place that keeps most of them apart. Any that still clash are numbered."""
+    whole = [" ".join(name.split()) for name in names]
+    choices = (
+        [name if len(name) <= most else f"{name[:head]}…{name[len(name) + head + 1 - most :]}" for name in whole]
+        for head in (most - 1, most // 2, 0)
+    )
+    cut = max(choices, key=lambda choice: len(set(choice)))
+    counts = Counter(cut)
+    return [f"{name}[{place}]" if counts[name] > 1 else name for place, name in enumerate(cut)]
 
 
-def gallery(figure: Figure, count: int, columns: int) -> list[Axes]:
-    """Places for images, row by row, each with room for a line above and below.
+def gallery(figure: Figure, count: int, columns: int, title_lines: int = 1) -> list[Axes]:
+    """Places for images, row by row, each with room for a title above and a line below.
 
     Placed by hand: the layout engine takes seconds over so many axes.
     """
@@ -57,12 +61,14 @@ def gallery(figure: Figure, count: int, columns: int) -> list[Axes]:
     for index in range(count):
         row, column = divmod(index, columns)
         x, y = left + width * (column + 0.05) / columns, bottom + height * (rows - 1 - row) / rows
-        cells.append(figure.add_axes((x, y + line, 0.9 * width / columns, height / rows - 2.2 * line)))
+        cells.append(
+            figure.add_axes((x, y + line, 0.9 * width / columns, height / rows - (1.5 + 0.7 * title_lines) * line))
+        )
     return cells
 
 
 def below(axes: Axes, text: str, **style: Any) -> None:
-    look = {"ha": "center", "va": "top", "size": 10, "color": pictures.MUTED} | style
+    look: dict[str, Any] = {"ha": "center", "va": "top", "size": 10, "color": pictures.MUTED} | style
     axes.annotate(text, (0.5, 0), (0, -4), xycoords="axes fraction", textcoords="offset points", **look)
 
 
@@ -76,9 +82,13 @@ def show_signed(axes: Axes, values: Array, reach: float | None = None, digits: f
     reach = reach or pictures.reach(values)
     axes.set_axis_off()
     if digits:
-        for (row, column), value in np.ndenumerate(values):
+        rows, columns = (np.arange(size + 1) - 0.5 for size in values.shape)
+        axes.hlines(rows, columns[0], columns[-1], "white", lw=1)
+        axes.vlines(columns, rows[0], rows[-1], "white", lw=1)
+        for row, column in np.argwhere(np.isfinite(values)):
+            value = values[row, column]
             colour = "white" if abs(value) > 0.55 * reach else pictures.INK
-            text = f"{value:.0f}" if abs(value) >= 100 or value == round(value) else f"{value:.2f}"
+            text = f"{value:.4g}" if abs(value) >= 100 or value == round(value) else f"{value:.2f}"
             axes.text(column, row, text, ha="center", va="center", size=digits, color=colour)
     return axes.imshow(values, cmap=SIGNED, vmin=-reach, vmax=reach)
 
@@ -89,7 +99,7 @@ def show_shares(axes: Axes, shares: Array, classes: Sequence[str], most: int = 1
     colours = [pictures.BLUE if label == shares.argmax() else "#a9b4c2" for label in shown]
     bars = axes.barh(range(len(shown)), shares[shown], height=0.7, color=colours)
     axes.bar_label(bars, [percent(share) for share in shares[shown]], padding=3, size=10)
-    axes.set_yticks(range(len(shown)), [short(classes[label]) for label in shown])
+    axes.set_yticks(range(len(shown)), np.take(short_names(classes, 12), shown))
     axes.set(xlim=(0, 1.5), xticks=[], ylim=(len(shown) - 0.5, -0.5))
     axes.spines["bottom"].set_visible(False)
     axes.tick_params(length=0, labelcolor=pictures.INK)

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from mnistnn.views import backwards
 from mnistnn.views.pictures import INK
-from mnistnn.views.plots.parts import WIDTH, gallery, short, show_pixels, show_signed, slide
+from mnistnn.views.plots.parts import WIDTH, gallery, short_names, show_pixels, show_signed, slide
 from mnistnn.views.subject import MOST_CLASSES, Subject, percent
 
 _COLUMNS = 10
@@ -29,13 +29,14 @@ def backquery(subject: Subject) -> Figure:
     columns = len(labels) if len(labels) <= 5 else math.ceil(math.sqrt(2.5 * len(labels)))
     height = 1.1 + -(-len(labels) // columns) * (0.6 + min(0.9 * WIDTH / columns, 3.5))
     figure = slide(subject, "The network's idea of each class", method, height)
+    names = short_names(model.classes, 13)
     images = (backwards.run_backwards if book else backwards.climb)(model, labels)
-    for axes, image, name in zip(gallery(figure, len(labels), columns), images, model.classes, strict=False):
+    for axes, image, name in zip(gallery(figure, len(labels), columns), images, names, strict=False):
         if book:
             show_signed(axes, image - np.median(image))
         else:
             show_pixels(axes, image)
-        axes.set_title(short(name, 14), size=min(16, 110 / columns), pad=4)
+        axes.set_title(name, size=min(16, 1250 / columns / max(map(len, names))), pad=4)
     return figure
 
 
@@ -55,19 +56,19 @@ def saliency(subject: Subject) -> Figure:
     figure = slide(
         subject,
         "Which pixels matter",
-        "more ink on red speaks for the class named, and on blue against it. "
-        f"The images are from {subject.exam}.",
-        2.2 + 2 * min(WIDTH / len(images), 2.5),
+        f"more ink on red speaks for the class named, and on blue against it. From {subject.exam}.",
+        2.4 + 2 * min(WIDTH / len(images), 2.5),
     )
     columns = figure.subplots(2, len(images), squeeze=False).T
     gradients = backwards.saliency(model, images, labels)
+    names = short_names(model.classes, 13)
+    size = min(14, 1150 / len(images) / max(map(len, names)))
     for index, (upper, lower) in enumerate(columns):
         number, label, image = numbers[index], labels[index], images[index]
-        most, size = 60 // len(images), 11 if len(images) > 5 else 14
         show_pixels(upper, image)
-        upper.set_title(f"#{number}: {short(split.classes[split.labels[number]], most)}", size=size)
+        upper.set_title(f"#{number}\n{names[split.labels[number]]}", size=size)
         show_signed(lower, gradients[index])
-        lower.set_title(f"{short(model.classes[label], most)} ({percent(shares[index, label])})", size=size)
+        lower.set_title(f"{names[label]}\n{percent(shares[index, label])}", size=size)
         if min(image.shape) > 1 and image.min() < 127.5 < image.max():
             lower.contour(image, levels=[127.5], colors=INK, linewidths=0.9)
     return figure

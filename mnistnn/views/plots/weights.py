@@ -54,16 +54,16 @@ def _sheets_slide(subject: Subject, title: str, sheets: list[Sheet]) -> Figure:
     """One layer under the other, each with its own colour scale."""
     shown = sheets[:_MOST_LAYERS]
     part = f" Shown: the first {len(shown)} of {len(sheets)} layers." * (len(shown) < len(sheets))
-    heights = [_height(sheet.values) for sheet in shown]
+    heights = [_height(sheet.values, 5.5 if len(shown) <= 2 else 2.2) for sheet in shown]
     figure = slide(subject, title, _KEY + part, 1.1 + sum(heights) + 0.45 * len(shown))
     _stack(figure, shown, heights)
     return figure
 
 
-def _height(values: Array) -> float:
+def _height(values: Array, most: float) -> float:
     """Inches: the full width, unless that makes the cells huge."""
     rows, columns = values.shape
-    return float(np.clip(rows * min((WIDTH - 1.5) / columns, 0.4), 0.7, 5.5))
+    return float(np.clip(rows * min((WIDTH - 1.5) / columns, 0.4), 0.7, most))
 
 
 def _stack(figure: FigureBase, sheets: list[Sheet], heights: list[float]) -> None:

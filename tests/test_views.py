@@ -1,0 +1,236 @@
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from matplotlib.text import Text
+from odd_subjects import AWKWARD, many, odd_subject
+from PIL import Image
+from scipy import ndimage
+
+import mnistnn
+from mnistnn.cli.visualize import VIEWS as DESCRIBED
+from mnistnn.errors import MnistnnError, MnistnnWarning
+from mnistnn.recipe import recipe_names
+from mnistnn.views import backwards, robustness
+from mnistnn.views.figure import new_figure, save_figure
+from mnistnn.views.inside import weight_sheets
+from mnistnn.views.plots import VIEWS
+from mnistnn.views.plots.parts import short_names
+from mnistnn.views.subject import Subject
+
+pytestmark = pytest.mark.filterwarnings("error:constrained_layout not applied")
+
+
+@pytest.fixture
+def subject(weights):
+    return lambda recipe, **more: Subject(mnistnn.load_model(weights(recipe)), "w.npz", **more)
+
+
+def texts(figure):
+    return [text.get_text() for text in figure.findobj(Text) if text.get_text()]
+
+
+def pictures(figure):
+    return [np.ma.filled(image.get_array(), 0) for axes in figure.axes for image in axes.images]
+
+
+def svg_text(figure):
+    save_figure(figure, Path("view.svg"))
+    return "\n".join(ElementTree.parse("view.svg").getroot().itertext())
+
+
+def test_the_help_describes_every_view():
+    assert set(DESCRIBED) == set(VIEWS)
+
+
+@pytest.mark.parametrize("recipe", recipe_names())
+def test_every_recipe_has_the_views_of_its_insides(recipe):
+    odd = odd_subject(recipe, ("a", "b"), count=4)
+    layers = set(odd.model.trace(odd.chosen()[1])) - {"input", "maps1"}
+    assert layers <= {text.split("\n")[0] for text in texts(VIEWS["activations"](odd))}
+    for view in ("weights", "backquery", "saliency"):
+        assert any(picture.any() for picture in pictures(VIEWS[view](odd)))
+
+
+@pytest.mark.parametrize("view", sorted(set(VIEWS) - {"curves"}))
+def test_every_view_draws_62_awkward_classes_on_oblong_images(view):
+    odd = odd_subject("lines", many(62), (20, 33), count=12)
+    assert "$odd<i>.npz" in svg_text(VIEWS[view](odd))
+
+
+@pytest.mark.parametrize(
+    ("view", "reason"), [("filters", "no convolution"), ("votes", "one vote"), ("curves", "no record")]
+)
+def test_a_view_that_cannot_be_drawn_says_why(view, reason):
+    with pytest.raises(MnistnnError, match=reason):
+        VIEWS[view](odd_subject())
+
+
+@pytest.mark.parametrize("view", ["weights", "filters", "activations", "saliency"])
+def test_the_smallest_network_can_be_drawn(view):
+    layers = [{"type": "conv", "filters": 3, "kernel": 1}, {"type": "dense"}]
+    assert pictures(VIEWS[view](odd_subject(shape=(1, 1), count=1, layers=layers)))
+
+
+def test_class_names_stay_text():
+    assert all(name[:13] in svg_text(VIEWS["confusion"](odd_subject())) for name in AWKWARD[:3])
+
+
+def test_shortened_names_stay_apart():
+    assert short_names(["specimen_number_01", "specimen_number_02"], 6) == ["spe…01", "spe…02"]
+    assert len(set(short_names([f"{'x' * 20}{n}{'x' * 20}" for n in range(3)], 8))) == 3
+
+
+def test_a_letter_without_a_font_is_spelt_out(monkeypatch):
+    monkeypatch.setattr("mnistnn.views.figure._font_with", lambda letter: None)
+    figure = new_figure(3, 2)
+    figure.subplots().set_xticks([0, 1], ["お", "b"])
+    with pytest.warns(MnistnnWarning, match="No installed font has お"):
+        save_figure(figure, Path("a.png"))
+    assert "U+304A" in texts(figure)
+
+
+@pytest.mark.parametrize("count", [1, 333, 100_000])
+def test_marks_has_every_image_in_order(count):
+    odd = odd_subject(shape=(2, 2), count=count)
+    figure, split = VIEWS["marks"](odd), odd.exam.split
+    drawn = figure.axes[0].images[0].get_array().compressed()
+    assert np.array_equal(drawn, odd.model.labels(split.images) != split.labels)
+    assert f"of {count:,} right" in svg_text(figure)
+
+
+def test_mistakes_are_the_surest_wrong_answers(subject, mnist):
+    book = subject("book")
+    shares, labels = book.model.probabilities(mnist.test.images), mnist.test.labels
+    worst = np.argmax(shares.max(axis=1) * (shares.argmax(axis=1) != labels))
+    figure = VIEWS["mistakes"](book)
+    assert np.array_equal(pictures(figure)[0], mnist.test.images[worst])
+    assert figure.axes[0].get_title() == f"{labels[worst]} → {shares[worst].argmax()}"
+
+
+@pytest.mark.parametrize("view", ["mistakes", "confusion"])
+def test_no_mistakes(view):
+    assert "No mistakes" in svg_text(VIEWS[view](odd_subject(all_right=True)))
+
+
+def test_confusion_has_true_classes_as_rows(subject, mnist):
+    book = subject("book")
+    answers = book.model.labels(mnist.test.images)
+    cells = {text.get_position(): int(text.get_text()) for text in VIEWS["confusion"](book).axes[0].texts}
+    assert sum(cells.values()) == 10_000
+    assert all(n == ((mnist.test.labels == y) & (answers == x)).sum() for (x, y), n in cells.items())
+
+
+def test_of_thousands_of_classes_the_most_confused_are_shown():
+    odd = odd_subject(classes=many(2000), shape=(4, 4))
+    shown, counts = odd.confusion()
+    assert counts.shape == (64, 64)
+    assert np.bincount(odd.evaluation.answers).argmax() in shown
+
+
+def test_curves_follow_the_history(subject):
+    book = subject("book")
+    loss, accuracy = (axes.lines[0].get_ydata() for axes in VIEWS["curves"](book).axes)
+    assert list(zip(loss, accuracy, strict=True)) == [(p.loss, p.accuracy) for p in book.model.info.history]
+
+
+def test_weights_are_laid_out_as_the_image(subject):
+    model = subject("book").model
+    second_tile = weight_sheets(model, 2)[0].values[:28, 29:57]
+    assert np.array_equal(second_tile.ravel(), model.network.arrays["dense1.weight"][1])
+
+
+def test_learned_filters_stand_beside_the_hand_made_ones(subject):
+    learned = subject("learned-filters")
+    drawn = pictures(VIEWS["filters"](learned))
+    assert np.array_equal(drawn[2], np.eye(5))
+    assert np.array_equal(drawn[4:], learned.model.network.arrays["conv1.weight"][:, 0])
+
+
+def test_the_lesson_shows_the_chosen_image_its_maps_and_their_pooling(subject):
+    lines = subject("lines", image=3)
+    image, drawn = lines.exam.split.images[3], pictures(VIEWS["activations"](lines))
+    diagonal = ndimage.correlate(image / 1000, np.eye(5))[2:-2, 2:-2]
+    for wanted in (image, diagonal, diagonal.reshape(3, 8, 3, 8).max(axis=(1, 3))):
+        assert any(got.shape == wanted.shape and np.allclose(got, wanted, atol=1e-5) for got in drawn)
+
+
+def test_votes_gives_each_maps_accuracy(subject):
+    lines = subject("lines")
+    split, shown = lines.exam.split, texts(VIEWS["votes"](lines))
+    for votes in lines.model.votes(split.images).swapaxes(0, 1):
+        assert f"{np.mean(votes.argmax(axis=1) == split.labels):.1%} right" in shown
+
+
+def test_saliency_matches_finite_differences():
+    model = odd_subject("lenet5").model.in_float64()
+    image = np.random.default_rng(1).uniform(0, 255, (1, 28, 28))
+    nudge = np.random.default_rng(2).normal(0, 1e-5, image.shape)
+
+    def evidence(pixels):
+        outputs = model.network.outputs(pixels.reshape(28, 1, 28, 1))[:, 0]
+        return outputs[2] - outputs.mean()
+
+    slope = (backwards.saliency(model, image, np.array([2])) * nudge).sum()
+    assert slope == pytest.approx((evidence(image + nudge) - evidence(image - nudge)) / 2, rel=1e-4)
+
+
+@pytest.mark.parametrize("recipe", ["dense", "fast"])
+def test_the_network_recognises_its_own_idea_of_each_class(subject, recipe):
+    model = subject(recipe).model
+    assert model.labels(backwards.climb(model, np.arange(10))).tolist() == list(range(10))
+
+
+def test_the_books_backquery_resembles_the_digits(subject, mnist):
+    ideas = backwards.run_backwards(subject("book").model, np.arange(10)).reshape(10, -1)
+    means = np.array([mnist.test.images[mnist.test.labels == n].mean(axis=0).ravel() for n in range(10)])
+    assert np.corrcoef(ideas, means - means.mean(axis=0))[:10, 10:].argmax(axis=1).tolist() == list(range(10))
+
+
+def test_disturbances_match_scipy(mnist):
+    images = mnist.test.images[:4]
+    for image, moved, way in zip(images, robustness.shift(images, 3), [(0, 3), (0, -3), (3, 0), (-3, 0)], strict=True):
+        assert np.array_equal(moved, ndimage.shift(image, way, order=0))
+    turned = [ndimage.rotate(images[0] / 1, angle, reshape=False, order=1) for angle in (20, -20)]
+    ours = robustness.rotate(images[[0, 0]], 20)
+    assert np.allclose(ours, turned, atol=0.01) or np.allclose(ours[::-1], turned, atol=0.01)
+
+
+def test_accuracy_falls_with_disturbance(subject, mnist):
+    book = subject("book")
+    for trial in robustness.robustness(book.model, mnist.test)[0]:
+        assert trial.intervals[0][0] < book.evaluation.performance < trial.intervals[0][1]
+        assert trial.accuracies[-1] < trial.accuracies[0] - 0.05
+
+
+def test_training_images_are_named_as_such(mnist):
+    data = mnistnn.Dataset.from_arrays(mnist.train.images[:60], mnist.train.labels[:60])
+    seen = Subject(mnistnn.train("book", data, hidden=20, epochs=20), "w.npz", data)
+    for view in ("marks", "mistakes", "confusion", "robustness"):
+        assert "TRAINING" in " ".join(texts(VIEWS[view](seen)))
+
+
+def test_the_command_writes_each_format_and_keeps_an_earlier_default(cli, weights):
+    Path("curves.png").write_text("mine")
+    cli("visualize", weights("book"), "--show", "curves")
+    assert Path("curves.1.png").read_text() == "mine"
+    with Image.open("curves.png") as picture:
+        assert picture.width > 1500
+    cli("visualize", weights("lines"), "--show", "activations", "--image", 2, "-o", "a b.PDF")
+    assert Path("a b.PDF").read_bytes().startswith(b"%PDF")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["-o", "a.png"], 2, "add --show"),
+        (["--show", "marks", "-o", "a.html"], 2, "leave out --show"),
+        (["--show", "marks", "--image", 1], 2, "--image goes with"),
+        (["--show", "saliency", "--image", 10_000], 1, "Choose 0 to 9999"),
+        (["-o", "nowhere/a.html"], 1, "does not exist"),
+    ],
+)
+def test_wrong_usage(cli, weights, arguments, status, message):
+    assert message in cli("visualize", weights("book"), *arguments, status=status).stderr
+    assert not list(Path().glob("*.*"))
