@@ -16,25 +16,44 @@ class Style(msgspec.Struct, frozen=True):
 
     shape: tuple[Side, Side] = (28, 28)
     extent: Fraction = 20 / 28  # the longer side of the ink's box, as a share of the image's
-    stroke: Fraction = 0.12  # the width of a stroke, as a share of that side
+    stroke: Fraction = 0.14  # the width of a stroke, as a share of that side; 1 for solid things
+
+    @property
+    def solid(self) -> bool:
+        """Whether the images show things that fill the frame, as Fashion-MNIST's do, rather than writing."""
+        return self.extent > 0.9 and self.stroke > 0.2
 
     @classmethod
     def of(cls, images: Array) -> "Style":
         """Measured on a few hundred of the images."""
-        ink = images[:: -(-len(images) // 256)] > 80
-        shape = images.shape[1], images.shape[2]
-        if not len(ink := ink[ink.any(axis=(1, 2))]):
+        sample, shape = images[:: -(-len(images) // 256)], (images.shape[1], images.shape[2])
+        if not len(sample := sample[(sample > 80).any(axis=(1, 2))]):
             return cls(shape)
-        longer = np.maximum(_span(ink.any(axis=2)), _span(ink.any(axis=1)))
-        # A stroke's area is its length times its width, and its outline twice its length. Counted
-        # along rows and columns, an outline comes out 4/π too long.
-        padded = np.pad(ink, ((0, 0), (1, 1), (1, 1)))
-        outline = sum(np.diff(padded, axis=axis).sum(axis=(1, 2)) for axis in (1, 2)) * np.pi / 4
-        stroke = 2 * ink.sum(axis=(1, 2)) / outline / longer
-        middle = len(ink) // 2
-        return cls(shape, int(np.sort(longer)[middle]) / max(shape), round(float(np.sort(stroke)[middle]), 3))
+        ink, anything = sample > 80, sample > 10
+        longer = _spans(ink).max(axis=0)
+        extent = int(_middle(longer)) / max(shape)
+        if extent > 0.9 and _middle(anything.sum(axis=(1, 2)) / _spans(anything).prod(axis=0)) > 0.58:
+            return cls(shape, extent, 1.0)
+        return cls(shape, extent, round(_middle(stroke_width(ink) / longer), 3))
 
 
-def _span(present: Array) -> Array:
-    span: Array = present.shape[1] - present.argmax(axis=1) - present[:, ::-1].argmax(axis=1)
-    return span
+def stroke_width(ink: Array) -> Array:
+    """In pixels, for boolean images (..., height, width)."""
+    # A stroke's area is its length times its width, and its outline twice its length. Counted
+    # along rows and columns, an outline comes out 4/π too long.
+    area, across, down = (
+        np.count_nonzero(pixels, axis=(-2, -1) if ink.ndim > 2 else None)
+        for pixels in (ink, ink[..., 1:] & ink[..., :-1], ink[..., 1:, :] & ink[..., :-1, :])
+    )
+    outline = 4 * area - 2 * across - 2 * down
+    return np.asarray(2 * area / np.maximum(outline * np.pi / 4, 1))
+
+
+def _spans(ink: Array) -> Array:
+    """(2, images): the height and the width of each image's ink."""
+    rows, columns = ink.any(axis=2), ink.any(axis=1)
+    return np.array([on.shape[1] - on.argmax(axis=1) - on[:, ::-1].argmax(axis=1) for on in (rows, columns)])
+
+
+def _middle(values: Array) -> float:
+    return float(np.sort(values)[len(values) // 2])

@@ -1,0 +1,212 @@
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mnistnn.cli.common import FILE, echo_json, json_option, note
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+    from mnistnn.handwriting.picture import Picture
+    from mnistnn.model import Model
+    from mnistnn.reading import Digit, Reading
+    from mnistnn.views.reading import Panel
+
+
+@click.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=FILE)
+@click.option("--weights", metavar="WEIGHTS", type=FILE, help="A model of your own, instead of the packaged one.")
+@click.option("--show", metavar="FILE.png", type=FILE, help="Draw the boxes found and the images that the network got.")
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE.csv",
+    type=FILE,
+    help="Save the answers: file, text and confidence, or for a table Kaggle's ImageId and Label.",
+)
+@json_option
+def predict(
+    files: tuple[Path, ...], weights: Path | None, show: Path | None, output: Path | None, as_json: bool
+) -> None:
+    """Read the handwritten digits in pictures, or the rows of a table.
+
+    FILE is a PNG, JPEG, BMP, WebP, TIFF or HEIC picture, a folder of them, or a CSV file of pixels.
+    A file that cannot be read is reported, the rest are still read, and the exit status is 1.
+    """
+    from mnistnn.data.tables import is_table
+    from mnistnn.errors import MnistnnError
+    from mnistnn.handwriting.picture import opening_ahead
+
+    paths, failed = _expanded(files, show)
+    tables = {path for path in paths if is_table(path)}
+    pictures = [path for path in paths if path not in tables]
+    if output and tables and pictures:
+        raise click.UsageError("-o writes either a table's answers or pictures' answers. Read them separately.")
+
+    # The first picture is decoded while SciPy and the model load.
+    with opening_ahead(pictures) as opened:
+        from mnistnn.reading import packaged_model
+        from mnistnn.weights import load_model
+
+        _check_outputs(show, output, [*paths, *filter(None, [weights])])
+        model = load_model(weights) if weights else packaged_model()
+        rows: list[tuple[object, ...]] = []
+        panels: list[Panel] = []
+        for path in paths:
+            try:
+                if path in tables:
+                    _read_table(path, model, as_json, bool(output), rows, panels if show else None)
+                else:
+                    _read_picture(path, next(opened), model, as_json, rows, panels if show else None)
+            except MnistnnError as error:
+                note(f"Error: {error}")
+                failed = True
+
+    # With a table missing, the ids of a submission would belong to the wrong images.
+    if output and rows and not (tables and failed):
+        _save_rows(output, [("ImageId", "Label") if tables else ("file", "text", "confidence"), *rows])
+        note(f"Saved {len(rows):,} {'answers' if len(rows) > 1 else 'answer'} to {output}")
+    if show and panels:
+        from mnistnn.views.reading import MOST_PANELS, save_panels
+
+        save_panels(panels, show)
+        note(f"Saved {show}" + f", with the first {MOST_PANELS} files" * (len(paths) > MOST_PANELS))
+    if failed:
+        raise click.exceptions.Exit(1)
+
+
+def _read_picture(
+    path: Path,
+    opening: "Future[Picture]",
+    model: "Model",
+    as_json: bool,
+    rows: list[tuple[object, ...]],
+    panels: "list[Panel] | None",
+) -> None:
+    from mnistnn.reading import read_picture
+
+    reading = read_picture(picture := opening.result(), model)
+    if as_json:
+        echo_json(file=str(path), text=reading.text, digits=[_fields(digit) for digit in reading.digits])
+    else:
+        click.echo("\n".join(_described(str(path), reading)))
+    rows.append((path, reading.text, f"{reading.confidence:.4f}" if reading.lines else ""))
+    _add_panel(panels, path, reading, picture)
+
+
+def _read_table(
+    path: Path,
+    model: "Model",
+    as_json: bool,
+    quiet: bool,
+    rows: list[tuple[object, ...]],
+    panels: "list[Panel] | None",
+) -> None:
+    from mnistnn.data.tables import read_table
+    from mnistnn.reading import Reading, read_images
+
+    images = read_table(path).images
+    model.check_shape(images.shape[1:], path)
+    digits = read_images(images, model)
+    for number, digit in enumerate(digits, 1):
+        if as_json:
+            echo_json(file=str(path), row=number, text=digit.label, digits=[_fields(digit)])
+        elif not quiet:
+            click.echo(f"{path}, row {number}: {_answer(digit)}")
+        rows.append((len(rows) + 1, digit.label))
+    _add_panel(panels, path, Reading([digits]), None)
+
+
+def _add_panel(panels: "list[Panel] | None", path: Path, reading: "Reading", picture: "Picture | None") -> None:
+    if panels is not None:
+        from mnistnn.views.reading import MOST_PANELS, Panel
+
+        if len(panels) < MOST_PANELS:
+            panels.append(Panel(path.name, reading, picture))
+
+
+def _expanded(files: Iterable[Path], show: Path | None) -> tuple[list[Path], bool]:
+    """With each folder replaced by its pictures; and whether a folder had none."""
+    from mnistnn.handwriting.picture import pictures_in
+
+    paths, failed = [], False
+    for path in files:
+        found = pictures_in(path) if path.is_dir() else [path]
+        if show and path.is_dir():
+            from mnistnn.views.reading import is_ours
+
+            found = [each for each in found if each.name != show.name or not is_ours(each)]
+        if not found:
+            note(f"Error: {path} holds no pictures. Name a folder of pictures, or the files themselves.")
+            failed = True
+        paths += found
+    return paths, failed
+
+
+def _check_outputs(show: Path | None, output: Path | None, inputs: list[Path]) -> None:
+    from mnistnn.errors import MnistnnError
+    from mnistnn.files import check_output
+
+    if show:
+        from mnistnn.views.reading import check_target
+
+        check_target(show, inputs)
+    if output:
+        if output.suffix.lower() != ".csv":
+            raise MnistnnError(f"-o writes a CSV file, not {output}. Give a name such as answers.csv.")
+        check_output(output, inputs)
+        if output.exists():  # in `predict -o *.csv`, the shell hands -o the first table
+            with output.open("rb") as file:
+                if any(len(re.findall(rb"[,;\t]", line)) > 60 for line in file.readlines(1 << 14)):
+                    raise MnistnnError(f"-o would overwrite {output}, a table of data. Give a new name.")
+
+
+def _described(name: str, reading: "Reading") -> Iterator[str]:
+    digits = reading.digits
+    if len(digits) < 2:
+        yield f"{name}: {_answer(digits[0]) if digits else 'no digit'}"
+        return
+    first, *others = reading.text.split("\n")
+    yield f"{name}: {first}"
+    yield from (f"{'':{len(name)}}  {line}" for line in others)
+    for row, line in enumerate(reading.lines, 1):
+        for place, digit in enumerate(line, 1):
+            if digit.doubtful:
+                yield f"  {f'line {row}, ' * bool(others)}digit {place} is {_answer(digit)}"
+
+
+def _answer(digit: "Digit") -> str:
+    second = f" or {digit.runner_up} ({digit.runner_up_confidence:.1%})" if digit.doubtful else ""
+    return f"{digit.label} ({min(digit.confidence, 0.999):.1%}){second}"
+
+
+def _fields(digit: "Digit") -> dict[str, Any]:
+    return {
+        "label": digit.label,
+        "confidence": round(digit.confidence, 4),
+        "box": digit.box,
+        "runner_up": digit.runner_up,
+        "runner_up_confidence": round(digit.runner_up_confidence, 4),
+    }
+
+
+def _save_rows(path: Path, rows: list[tuple[object, ...]]) -> None:
+    import csv
+    import io
+
+    from mnistnn.files import write_bytes
+
+    def inert(cell: str) -> str:
+        """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+        return f"'{cell}" if re.match(r"\s*[=+@-]|[\t\r]", cell) and not re.fullmatch(r"-\d+", cell) else cell
+
+    text = io.StringIO()
+    for row in rows:
+        cells = [inert(str(cell)) for cell in row]
+        # Some spreadsheets also part cells at these, which would let a formula start in mid-name.
+        quoting = csv.QUOTE_ALL if re.search(r"[;\t\r]", "".join(cells)) else csv.QUOTE_MINIMAL
+        csv.writer(text, lineterminator="\n", quoting=quoting).writerow(cells)
+    write_bytes(path, text.getvalue().encode(errors="backslashreplace"))

@@ -1,0 +1,46 @@
+"""Small operations on grey images that several steps share."""
+
+import numpy as np
+from PIL import Image
+
+from mnistnn.nn.layers import Array
+
+
+def spread(values: Array, radius: int, pick: np.ufunc = np.maximum, axes: tuple[int, ...] = (0, 1)) -> Array:
+    """The greatest (or with `np.minimum`, least) value within `radius` of each pixel.
+
+    The reach doubles with each pass over the whole array. On bytes, that is some ten times
+    quicker than `scipy.ndimage.maximum_filter`, which gives the same result.
+    """
+    for axis in axes:
+        values, reach = values.swapaxes(0, axis), 0
+        while reach < radius:
+            step = min(reach + 1, radius - reach)
+            wider = values.copy(order="K")
+            pick(wider[step:], values[:-step], out=wider[step:])
+            pick(wider[:-step], values[step:], out=wider[:-step])
+            values, reach = wider, reach + step
+        values = values.swapaxes(0, axis)
+    return values
+
+
+def closed(values: Array, radius: int, axes: tuple[int, ...] = (0, 1)) -> Array:
+    """With every dark feature filled in that is narrower than twice `radius`."""
+    return spread(spread(values, radius, np.maximum, axes), radius, np.minimum, axes)
+
+
+def resized(values: Array, height: float, width: float, how: int = Image.Resampling.BILINEAR) -> Array:
+    size = max(1, round(width)), max(1, round(height))
+    return np.asarray(Image.fromarray(values).resize(size, how))
+
+
+def ink_box(ink: Array) -> tuple[slice, slice]:
+    """The rows and columns that hold all of a boolean image, which must not be empty."""
+    rows, columns = np.flatnonzero(ink.any(axis=1)), np.flatnonzero(ink.any(axis=0))
+    return slice(int(rows[0]), int(rows[-1]) + 1), slice(int(columns[0]), int(columns[-1]) + 1)
+
+
+def quantiles(values: Array, *shares: float) -> list[float]:
+    """Like `np.quantile` without interpolation, and a small fraction of its cost on small arrays."""
+    ordered = np.sort(values, axis=None, kind="stable" if values.itemsize == 1 else None)
+    return [float(ordered[round(share * (len(ordered) - 1))]) for share in shares]

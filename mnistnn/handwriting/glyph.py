@@ -1,0 +1,67 @@
+"""One symbol's ink, redrawn at the size, stroke width and place that a model was trained on."""
+
+import numpy as np
+from PIL import Image
+
+from mnistnn.handwriting.filters import ink_box, resized, spread
+from mnistnn.nn.layers import Array
+from mnistnn.style import Style, stroke_width
+
+_WORKING_SIDE = 64  # strokes are thickened at this size, where one pixel is a fine enough step
+_STROKE_CORE = 0.8  # the rest of a style's stroke width is the grey edge that shrinking adds
+
+
+def to_glyph(ink: Array, style: Style, turn: float = 0) -> Array:
+    """`style.shape` of uint8, from uint8 ink of any size, first turned `turn` degrees anticlockwise."""
+    if turn:
+        ink = np.asarray(Image.fromarray(ink).rotate(turn, Image.Resampling.BILINEAR, expand=True))
+    if not (strongest := int(ink.max())):
+        return np.zeros(style.shape, np.uint8)
+    ink = ink[ink_box(ink > strongest // 4)]
+    scale = _WORKING_SIDE / max(ink.shape)
+    width = float(stroke_width(ink > strongest // 2)) * scale
+    ink = resized(ink, ink.shape[0] * scale, ink.shape[1] * scale)
+    if width < 2:  # shrinking has turned a hairline grey
+        ink, width = _brightened(ink, 1.4), 2
+    # Thickening also makes the symbol larger, and with it the width that is wanted.
+    wanted = min(style.stroke * _STROKE_CORE, 0.5)
+    ink = _thickened(ink, round((wanted * _WORKING_SIDE - width) / (1 - wanted) / 2))
+    small = _brightened(fitted(ink, style), 1.1)
+    mass = small.sum(dtype=np.float64)
+    centre = [small.sum(axis=1 - axis) @ np.arange(small.shape[axis]) / mass for axis in (0, 1)]
+    return placed(small, centre, style)
+
+
+def fitted(image: Array, style: Style) -> Array:
+    """Scaled, in proportion, to the extent of the style's images."""
+    height, width = image.shape
+    scale = min(style.extent * max(style.shape) / max(height, width), style.shape[0] / height, style.shape[1] / width)
+    return resized(image, height * scale, width * scale, Image.Resampling.HAMMING)
+
+
+def placed(image: Array, centre: list[float], style: Style) -> Array:
+    """On an empty frame, with the point `centre` as near to its middle as the image's size allows."""
+    top, left = (
+        min(max(round(side / 2 - middle), 0), side - length)
+        for side, middle, length in zip(style.shape, centre, image.shape, strict=True)
+    )
+    frame = np.zeros(style.shape, np.uint8)
+    frame[top : top + image.shape[0], left : left + image.shape[1]] = image
+    return frame
+
+
+def _brightened(ink: Array, gain: float) -> Array:
+    bright: Array = np.minimum(ink * np.float32(gain * 255 / max(ink.max(), 1)) + 0.5, 255).astype(np.uint8)
+    return bright
+
+
+def _thickened(ink: Array, radius: int) -> Array:
+    """Grown by an octagon, which is nearly a round pen: a square, then a diamond."""
+    if radius <= 0:
+        return ink
+    framed = np.zeros((ink.shape[0] + 2 * radius, ink.shape[1] + 2 * radius), np.uint8)
+    framed[radius:-radius, radius:-radius] = ink
+    framed = spread(framed, radius // 2)
+    for _ in range(radius - radius // 2):
+        framed = np.maximum(spread(framed, 1, axes=(0,)), spread(framed, 1, axes=(1,)))
+    return framed

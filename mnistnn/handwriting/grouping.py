@@ -1,0 +1,147 @@
+"""From marks to symbols: separate strokes are joined, touching digits parted, and clutter dropped.
+
+Shape alone cannot tell a 4 written in two strokes from a 1 beside another digit. So each choice
+is scored by how sure a network is of the digits that it would give, less a cost for being unlikely.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import combinations, pairwise
+
+import numpy as np
+
+from mnistnn.handwriting.marks import Mark, is_tall, joined, usual
+from mnistnn.nn.layers import Array
+
+# For each mark, the logarithm of how sure a network is that it is one digit: 0 at best, about -2 for junk.
+Judge = Callable[[Sequence[Mark]], list[float]]
+
+SURE = math.log(0.8)
+_SCRAP = -1.3  # the score of a stroke that is too small to be a digit, and so would be thrown away
+_CUT = 0.35
+_WIDEST = 12  # in heights; a longer tangle is not worth parting
+
+
+def join_strokes(marks: list[Mark], judge: Judge) -> list[Mark]:
+    gains: dict[tuple[Mark, Mark], tuple[float, Mark]] = {}
+    while len(marks) > 1:
+        pairs = _neighbours(marks)
+        fresh = {pair: joined(pair) for pair in pairs if pair not in gains}
+        judge([*fresh.values(), *(mark for pair in fresh for mark in pair if is_tall(mark))])  # in one batch
+        gains |= {pair: (_gain(*pair, both, judge), both) for pair, both in fresh.items()}
+        used: set[Mark] = set()
+        made = []
+        for pair in sorted(pairs, key=lambda pair: -gains[pair][0]):
+            if gains[pair][0] > 0 and used.isdisjoint(pair):
+                used.update(pair)
+                made.append(gains[pair][1])
+        if not made:
+            break
+        marks = [mark for mark in marks if mark not in used] + made
+    return marks
+
+
+def _neighbours(marks: list[Mark]) -> list[tuple[Mark, Mark]]:
+    """Each mark with the nearest few that might be part of the same digit."""
+    left, top, right, bottom = np.array([mark.box for mark in marks]).T
+    sizes = np.maximum(right - left, bottom - top)
+    tallest = 1.6 * usual(marks).height if len(marks) > 8 else math.inf
+    pairs = set()
+    for index in range(len(marks)):
+        across = np.maximum(left, left[index]) - np.minimum(right, right[index])
+        down = np.maximum(top, top[index]) - np.minimum(bottom, bottom[index])
+        gaps = np.maximum(across, down) / np.maximum(sizes, sizes[index])
+        width = np.maximum(right, right[index]) - np.minimum(left, left[index])
+        height = np.maximum(bottom, bottom[index]) - np.minimum(top, top[index])
+        fits = (width < 1.6 * height) & (height < np.maximum(tallest, 1.2 * sizes[index]))
+        near = np.flatnonzero((gaps < 0.35) & fits)
+        pairs |= {(min(index, o), max(index, o)) for o in near[np.argsort(gaps[near])[:5]].tolist() if o != index}
+    return [(marks[first], marks[second]) for first, second in sorted(pairs)]
+
+
+def _gain(first: Mark, second: Mark, both: Mark, judge: Judge) -> float:
+    small, large = sorted((first, second), key=lambda mark: mark.size)
+    gap = _distance(small, large)
+    if small.size < max(0.15 * large.size, 1.5 * large.stroke) and gap > large.stroke:
+        return -1  # a speck, or a decimal point
+
+    def alone(mark: Mark, other: Mark) -> float:
+        return judge([mark])[0] if is_tall(mark) and mark.height > 0.55 * other.height else _SCRAP
+
+    stacked = both.width < large.width + 0.5 * small.width
+    unlikely = 4 * gap / large.size + (-0.4 if stacked else 0.25) + (1 if small.suspect > large.suspect else 0)
+    apart = alone(small, large) + alone(large, small)
+    # A scrap must not turn a clear digit into a doubtful one.
+    whole = judge([both])[0]
+    return whole - apart - unlikely + min(0, whole - alone(large, small))
+
+
+def _distance(first: Mark, second: Mark) -> float:
+    a, b = (slice(None, None, 1 + len(mark.rows) // 200) for mark in (first, second))
+    down, across = first.rows[a, None] - second.rows[b], first.columns[a, None] - second.columns[b]
+    return math.sqrt((down * down + across * across).min())
+
+
+def part_digits(marks: list[Mark], judge: Judge, turn: float) -> list[Mark]:
+    """Cuts each wide, doubtful mark in the way that gives the surest digits, if any is better than none."""
+    parted = []
+    for mark, score in zip(marks, judge(marks), strict=True):
+        choices = [(score, [mark])]
+        wide = 0.6 * mark.height < mark.width < _WIDEST * mark.height
+        if wide and score < math.log(0.6) and is_tall(mark) and not mark.suspect and mark.height >= 12:
+            for slant in 0, 0.3, -0.2:
+                choices.append(_best_cuts(mark, math.tan(math.radians(turn)) + slant, judge))
+                if choices[-1][0] > -_CUT * len(choices[-1][1]):
+                    break
+        parted += max(choices, key=lambda choice: choice[0])[1]
+    return parted
+
+
+def _best_cuts(mark: Mark, slant: float, judge: Judge) -> tuple[float, list[Mark]]:
+    places = np.rint(mark.columns + slant * mark.rows).astype(np.intp)
+    places -= places.min()
+    crossed = np.bincount(places)  # the ink that a cut at each place would go through
+    cuts = [0, *_thin_places(crossed, mark.height), len(crossed)]
+    pieces = {}
+    for start, end in combinations(cuts, 2):
+        if 0.1 * mark.height < end - start < min(1.3 * mark.height, len(crossed)):
+            chosen = (places >= start) & (places < end)
+            if chosen.any() and (piece := mark.part(chosen)).height > 0.55 * mark.height:
+                pieces[start, end] = piece
+    # The best reading up to each cut extends the best reading up to an earlier one.
+    best: dict[int, tuple[float, list[Mark]]] = {0: (0.0, [])}
+    for ((start, end), piece), score in zip(pieces.items(), judge(list(pieces.values())), strict=True):
+        if start in best:
+            cost = _CUT + 0.5 * crossed[start] / mark.height if start else 0
+            total = best[start][0] + score - cost - max(0, 0.8 - piece.height / mark.height)
+            if end not in best or total > best[end][0]:
+                best[end] = total, [*best[start][1], piece]
+    return best.get(len(crossed), (-math.inf, []))
+
+
+def _thin_places(crossed: Array, height: int) -> list[int]:
+    """The place with the least ink in each short stretch."""
+    stretches = max(2, round(7 * len(crossed) / height))
+    ends = np.linspace(0.1 * height, len(crossed) - 0.1 * height, stretches + 1).astype(int).tolist()
+    return [start + int(crossed[start:end].argmin()) for start, end in pairwise(ends) if 0 < start < end]
+
+
+def drop_clutter(marks: list[Mark], judge: Judge) -> list[Mark]:
+    """Keeps what looks like the rest of the writing. Anything else must be a clear digit to stay."""
+    if not (marks := [mark for mark in marks if is_tall(mark)]):
+        return []
+    writing = usual(marks)
+
+    def belongs(mark: Mark, score: float) -> bool:
+        height, pen = mark.height / writing.height, mark.stroke / writing.stroke
+        straight = len(mark.rows) < 1.25 * mark.stroke * math.hypot(mark.width, mark.height)
+        if mark.suspect:
+            alike = 0.6 < height < 1.5 and 0.55 < pen < 1.8
+            return alike and score > SURE and not (straight and writing.suspect)
+        if mark.width > 3 * mark.height and score < SURE:
+            return False
+        if height > 0.55 and mark.strength > 0.55 * writing.strength:
+            return True
+        return score > SURE and height > (0.45 if straight else 0.25) and pen > 0.35
+
+    return [mark for mark, score in zip(marks, judge(marks), strict=True) if belongs(mark, score)]

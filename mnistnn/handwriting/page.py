@@ -1,0 +1,132 @@
+"""The steps in order: ink, rules, marks, symbols, lines."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from mnistnn.handwriting.glyph import to_glyph
+from mnistnn.handwriting.grouping import SURE, drop_clutter, join_strokes, part_digits
+from mnistnn.handwriting.ink import find_ink, light_ink_odds
+from mnistnn.handwriting.layout import in_lines, line_angle
+from mnistnn.handwriting.marks import Mark, is_tall, joined, usual
+from mnistnn.handwriting.objects import already_prepared, find_object
+from mnistnn.handwriting.picture import PIXELS, Picture, open_picture
+from mnistnn.handwriting.rules import without_rules
+from mnistnn.nn.layers import Array
+from mnistnn.style import Style
+
+_LEGIBLE = 20  # pixels; a shrunken picture with shorter writing is read again, larger
+
+
+@dataclass(frozen=True)
+class Symbol:
+    image: Array  # as the network takes it
+    box: list[int]  # left, top, right and bottom, in the upright original
+
+
+@dataclass(frozen=True)
+class Critic:
+    """A network that knows what a single digit looks like."""
+
+    style: Style
+    sureness: Callable[[Array], Array]  # from images to numbers between 0 and 1
+
+
+class _Judge:
+    """Scores marks for `grouping`, each only once. Without a critic, shapes alone decide."""
+
+    def __init__(self, critic: Critic | None, turn: float = 0) -> None:
+        self.critic, self.turn = critic, turn
+        self.scores: dict[Mark, float] = {}
+        self.glyphs: dict[tuple[Mark, Style], Array] = {}
+
+    def glyph(self, mark: Mark, style: Style) -> Array:
+        if (mark, style) not in self.glyphs:
+            self.glyphs[mark, style] = to_glyph(mark.patch, style, self.turn)
+        return self.glyphs[mark, style]
+
+    def __call__(self, marks: Sequence[Mark]) -> list[float]:
+        if self.critic is None:
+            return [-0.3 if mark.suspect or mark.width > mark.height else 0.0 for mark in marks]
+        if new := [mark for mark in dict.fromkeys(marks) if mark not in self.scores]:
+            sureness = self.critic.sureness(np.array([self.glyph(mark, self.critic.style) for mark in new]))
+            self.scores.update(zip(new, np.log(sureness).tolist(), strict=True))
+        return [self.scores[mark] for mark in marks]
+
+
+@dataclass(frozen=True)
+class _Writing:
+    marks: list[Mark]
+    judge: _Judge
+    shape: tuple[int, ...]  # of the image that the marks are in
+
+    @property
+    def score(self) -> float:
+        return float(np.mean(self.judge(self.marks))) if self.marks else -math.inf
+
+
+def find_symbols(
+    picture: Picture, style: Style, critic: Critic | None = None, *, single: bool = False
+) -> list[list[Symbol]]:
+    """The lines of symbols in reading order. With `single`, all the writing is taken for one symbol."""
+    image = picture.image
+    found = already_prepared(image, style) if image.size == picture.size else None
+    if found or style.solid:
+        if not (found := found or find_object(image, style)):
+            return []
+        pixels, (rows, columns) = found
+        box = columns.start, rows.start, columns.stop, rows.stop
+        return [[Symbol(pixels, _in_original(box, image.size[::-1], picture))]]
+
+    writing = _find_writing(image, critic)
+    if image.size != picture.size and writing.marks and usual(writing.marks).height < _LEGIBLE:
+        writing = _find_writing(open_picture(picture.source, 4 * PIXELS).image, critic)
+    lines = [[joined(writing.marks)]] if single and len(writing.marks) > 1 else in_lines(writing.marks)
+    return [
+        [Symbol(writing.judge.glyph(mark, style), _in_original(mark.box, writing.shape, picture)) for mark in line]
+        for line in lines
+    ]
+
+
+def _find_writing(image: Image.Image, critic: Critic | None) -> _Writing:
+    odds = light_ink_odds(image)
+    writing = _read_as(image, odds > 1, critic)
+    if critic and 1 / 4 < odds < 4 and writing.score < SURE:  # perhaps ink and paper are the other way round
+        other = _read_as(image, odds <= 1, critic)
+        if other.score > SURE:
+            return other
+    return writing
+
+
+def _read_as(image: Image.Image, light: bool, critic: Critic | None) -> _Writing:
+    ink, marks = without_rules(find_ink(image, light))
+    judge = _judge_at_best_turn(marks, critic)
+    marks = part_digits(join_strokes(marks, judge), judge, judge.turn)
+    return _Writing(drop_clutter(marks, judge), judge, ink.strength.shape)
+
+
+def _judge_at_best_turn(marks: list[Mark], critic: Critic | None) -> _Judge:
+    """On a slanted line, some people's digits stay upright and others' lean with it."""
+    level = _Judge(critic)
+    if critic is None or len(marks := [mark for mark in marks if is_tall(mark) and not mark.suspect]) < 2:
+        return level
+    height = usual(marks).height
+    marks = [mark for mark in marks if mark.height > 0.6 * height]
+    if abs(angle := line_angle(marks)) < 9:
+        return level
+    judges = level, _Judge(critic, angle / 2), _Judge(critic, angle)
+    # Two digits side by side say little about the line, so turning has a price.
+    return max(judges, key=lambda judge: sum(judge(marks[:30])) - abs(judge.turn) / 100 / (len(marks) - 1) ** 2)
+
+
+def _in_original(box: tuple[int, ...], shape: tuple[int, ...], picture: Picture) -> list[int]:
+    (left, top, right, bottom), (width, height) = box, picture.size
+    return [
+        left * width // shape[1],
+        top * height // shape[0],
+        -(-right * width // shape[1]),
+        -(-bottom * height // shape[0]),
+    ]

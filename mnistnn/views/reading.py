@@ -1,0 +1,106 @@
+"""What `predict` saw: each picture with its boxes, beside the images that the network received."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL import Image, ImageDraw, ImageFont, ImageOps, PngImagePlugin
+
+from mnistnn.errors import MnistnnError
+from mnistnn.files import check_output, write_whole
+from mnistnn.handwriting.picture import Picture, open_picture
+from mnistnn.reading import Digit, Reading
+from mnistnn.views.pictures import BLUE, FAINT, INK, MUTED, RED
+
+MOST_PANELS = 40
+_MOST_TILES = 120
+_SIGNATURE = "mnistnn predict"
+_MARGIN, _HEADING, _TILE, _CAPTION, _COLUMNS = 16, 34, 84, 44, 6
+_PICTURE = 560, 640
+
+
+class Panel(NamedTuple):
+    name: str
+    reading: Reading
+    picture: Picture | None  # None for the rows of a table
+
+
+def is_ours(path: Path) -> bool:
+    try:
+        with Image.open(path, formats=["PNG"]) as image:
+            return image.info.get("Software") == _SIGNATURE
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return False
+
+
+def check_target(path: Path, inputs: Sequence[str | Path]) -> None:
+    """In `predict --show *.png`, the shell hands --show the first photo. That must not cost the photo."""
+    if path.suffix.lower() != ".png":
+        raise MnistnnError(f"--show draws a PNG file, not {path}. Give a name such as seen.png.")
+    check_output(path, inputs)
+    if path.exists() and not is_ours(path):
+        try:
+            open_picture(path)
+        except MnistnnError:
+            return
+        raise MnistnnError(f"--show would overwrite {path}, a picture that it did not draw. Give a new name.")
+
+
+def save_panels(panels: Sequence[Panel], path: Path) -> None:
+    drawn = [_draw_panel(panel) for panel in panels]
+    sheet = Image.new("RGB", (max(each.width for each in drawn), sum(each.height for each in drawn)), "white")
+    top = 0
+    for each in drawn:
+        sheet.paste(each, (0, top))
+        top += each.height
+    notes = PngImagePlugin.PngInfo()
+    notes.add_text("Software", _SIGNATURE)
+    with write_whole(path) as file:
+        sheet.save(file, "png", pnginfo=notes, compress_level=3)
+
+
+def _draw_panel(panel: Panel) -> Image.Image:
+    digits, step = panel.reading.digits[:_MOST_TILES], _TILE + _MARGIN
+    photo = _with_boxes(panel.picture, panel.reading) if panel.picture else Image.new("RGB", (0, 0))
+    left = _MARGIN + (photo.width and photo.width + _MARGIN)
+    columns = _COLUMNS if len(digits) <= 4 * _COLUMNS else 2 * _COLUMNS
+    rows = -(-len(digits) // columns)
+    height = _HEADING + max(photo.height + _MARGIN, rows * (_TILE + _CAPTION))
+    image = Image.new("RGB", (max(left + min(len(digits), columns) * step, 480), height), "white")
+    image.paste(photo, (_MARGIN, _HEADING))
+    draw = ImageDraw.Draw(image)
+    answer = f": {panel.reading.text or 'no digit'}".replace("\n", " / ") if panel.picture else ""
+    _write(draw, (_MARGIN, 8), panel.name + answer, 17, INK, image.width - 2 * _MARGIN)
+    for index, digit in enumerate(digits):
+        x, y = left + index % columns * step, _HEADING + index // columns * (_TILE + _CAPTION)
+        tile = ImageOps.contain(Image.fromarray(digit.image), (_TILE, _TILE), Image.Resampling.NEAREST)
+        image.paste(tile, (x, y))
+        _write(draw, (x, y + _TILE + 3), f"{digit.label}  {digit.confidence:.0%}", 15, _colour(digit), step - 4)
+        if digit.doubtful:
+            second = f"or {digit.runner_up}  {digit.runner_up_confidence:.0%}"
+            _write(draw, (x, y + _TILE + 21), second, 13, MUTED, step - 4)
+    return image
+
+
+def _with_boxes(picture: Picture, reading: Reading) -> Image.Image:
+    few = len(reading.digits) < 2
+    photo = ImageOps.contain(picture.image.convert("RGB"), (280, 200) if few else _PICTURE)
+    draw, scale = ImageDraw.Draw(photo), photo.width / picture.size[0]
+    draw.rectangle((0, 0, photo.width - 1, photo.height - 1), outline=FAINT)
+    for digit in reading.digits:
+        box = [edge * scale for edge in digit.box]
+        draw.rectangle(box, outline=_colour(digit), width=2 if box[3] - box[1] > 30 else 1)
+    return photo
+
+
+def _colour(digit: Digit) -> str:
+    return RED if digit.doubtful else BLUE
+
+
+def _write(draw: ImageDraw.ImageDraw, place: tuple[int, int], text: str, size: int, colour: str, room: int) -> None:
+    # Pillow's own font is the only one that every machine has, and it knows little beyond ASCII.
+    font, text = ImageFont.load_default(size), text[:200].encode("ascii", "backslashreplace").decode()
+    text = " ".join(text.splitlines())
+    while len(text) > 4 and font.getlength(text) > room:
+        text = text[:-4] + "..."
+    draw.text(place, text, colour, font)
