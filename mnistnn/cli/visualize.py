@@ -44,9 +44,7 @@ _REPORT, _PLOT = (".html", ".htm"), (".png", ".svg", ".pdf")
     type=FILE,
     help="An .html for the report (default report.html); a .png, .svg or .pdf for a view (default VIEW.png).",
 )
-def visualize(
-    weights: Path, view: str | None, data: str | None, image: int | None, output: Path | None
-) -> None:
+def visualize(weights: Path, view: str | None, data: str | None, image: int | None, output: Path | None) -> None:
     """Write a one-file HTML report, or draw one view.
 
     The images are the test split of what the model was trained on, unless --data names others.

@@ -21,9 +21,7 @@ class Chart:
 
     width, height = WIDTH, HEIGHT
 
-    def __init__(
-        self, title: str, unit: str, lines: list[Line], *, shares: bool, from_zero: bool = True
-    ) -> None:
+    def __init__(self, title: str, unit: str, lines: list[Line], *, shares: bool, from_zero: bool = True) -> None:
         self.title, self.unit = title, unit
         values = [value for line in lines for value in line.y]
         across = _ticks(0, max(max(line.x) for line in lines))
@@ -34,9 +32,7 @@ class Chart:
 
         self.x_ticks = [(place(x, 0)[0], f"{x:,.10g}") for x in across]
         self.y_ticks = [(place(0, y)[1], f"{100 * y:g}%" if shares else f"{y:g}") for y in up]
-        self.lines = {
-            line.name: list(map(place, line.x, line.y))[:: -(-len(line.x) // _MOST_POINTS)] for line in lines
-        }
+        self.lines = {line.name: list(map(place, line.x, line.y))[:: -(-len(line.x) // _MOST_POINTS)] for line in lines}
 
 
 def _ticks(low: float, high: float) -> list[float]:

@@ -64,9 +64,7 @@ def shift(images: Array, pixels: int) -> Array:
 def rotate(images: Array, degrees: int) -> Array:
     """One way and the other, in turn."""
     one, zero = np.ones(len(images)), np.zeros(len(images))
-    return warp(
-        images, affine_maps(np.resize([degrees, -degrees], len(images)), (one, one), zero, (zero, zero))
-    )
+    return warp(images, affine_maps(np.resize([degrees, -degrees], len(images)), (one, one), zero, (zero, zero)))
 
 
 def add_noise(images: Array, deviation: int) -> Array:

@@ -1,0 +1,40 @@
+from pathlib import Path
+
+import click
+
+from mnistnn.cli.common import FILE, note
+
+
+@click.command()
+@click.argument("weights", required=False, type=FILE)
+@click.option(
+    "--port",
+    metavar="N",
+    type=click.IntRange(0, 65535),
+    default=8228,
+    help="The port to listen on (default 8228). If it is taken, a free one is used.",
+)
+@click.option("--no-browser", is_flag=True, help="Only print the page's address.")
+def draw(weights: Path | None, port: int, no_browser: bool) -> None:
+    """Draw on a local page and watch the layers respond.
+
+    Draw with a mouse, pen, finger or the keyboard, or drop a photo. Without WEIGHTS, the packaged
+    handwriting model reads it. Only this machine can reach the page. Ctrl-C stops it.
+    """
+    import threading
+    import webbrowser
+
+    from mnistnn.views.drawing import make_app, open_server
+    from mnistnn.views.subject import file_name
+    from mnistnn.weights import PACKAGED_NAME, load_model
+
+    source = weights or PACKAGED_NAME
+    server = open_server(make_app(load_model(source), file_name(source)), port)
+    if port not in (0, server.port):
+        note(f"Port {port} is not free, so the page is on port {server.port}.")
+    address = f"http://{server.host}:{server.port}/"
+    click.echo(f"Draw at {address} (Ctrl-C stops)")
+    if not no_browser:  # some browsers return only when they are closed
+        threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+    server.serve_forever()
+    raise KeyboardInterrupt  # nothing else ends the server, which keeps it to itself

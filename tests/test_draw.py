@@ -1,0 +1,225 @@
+import io
+import re
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from base64 import b64decode
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+import requests
+from browsing import brightness, chromium, fits_its_window, visit
+from odd_subjects import AWKWARD, odd_subject
+from PIL import Image, ImageDraw
+from playwright.sync_api import expect
+
+import mnistnn
+from mnistnn import limits
+from mnistnn.views.drawing import make_app, open_server
+
+SEVEN = [(0.35, 0.25), (0.65, 0.25), (0.47, 0.8)]  # as shares of the drawing area
+ONE = [(0.15, 0.25), (0.15, 0.8)]
+
+
+def picture_of(*strokes):
+    picture, file = Image.new("L", (800, 600), 255), io.BytesIO()
+    for stroke in strokes:
+        ImageDraw.Draw(picture).line([(800 * x, 600 * y) for x, y in stroke], 0, 24, "curve")
+    picture.save(file, "png")
+    return file.getvalue()
+
+
+@contextmanager
+def serving(model):
+    server = open_server(make_app(model, "w.npz"), 0)
+    threading.Thread(target=server.serve_forever, args=[0.02]).start()
+    try:
+        yield f"http://127.0.0.1:{server.port}/"
+    finally:
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def model():
+    return mnistnn.load_model()
+
+
+@pytest.fixture
+def client(model):
+    return make_app(model, "w.npz").test_client()
+
+
+@pytest.fixture(scope="module")
+def address(model):
+    with serving(model) as served:
+        yield served
+
+
+@pytest.fixture(scope="module")
+def browser(program):
+    with chromium(program) as opened:
+        yield opened
+
+
+def on_pad(page, stroke):
+    box = page.locator("#pad").bounding_box()
+    return [(box["x"] + x * box["width"], box["y"] + y * box["height"]) for x, y in stroke]
+
+
+def draw(page, stroke, lift=True):
+    first, *others = on_pad(page, stroke)
+    page.mouse.move(*first)
+    page.mouse.down()
+    for point in others:
+        page.mouse.move(*point, steps=4)
+    if lift:
+        page.mouse.up()
+
+
+def test_the_server_reads_as_predict_does(client, model):
+    picture = picture_of(ONE, SEVEN)
+    answer, reading = client.post("/read", data=picture).json, mnistnn.read_picture(picture, model)
+    assert answer["text"] == reading.text == "17"
+    for sent, digit in zip(answer["digits"], reading.digits, strict=True):
+        assert [bar["share"] for bar in sent["bars"]] == pytest.approx(list(digit.probabilities))
+        assert b64decode(sent["pixels"]) == digit.image.tobytes()
+    assert [layer["name"] for layer in answer["inside"]["layers"]] == list(model.trace(digit.image))[1:]
+    assert client.post("/inside", data=digit.image.tobytes()).json == answer["inside"]
+
+
+@pytest.mark.parametrize("recipe", ["book", "lines", "learned-filters"])
+def test_any_weights_work(weights, recipe):
+    model = mnistnn.load_model(weights(recipe))
+    answer = make_app(model, "w.npz").test_client().post("/read", data=picture_of(SEVEN)).json
+    assert answer["text"] in model.classes
+    assert answer["inside"]["layers"][-1]["name"] == "dense2"
+
+
+def test_a_blank_picture_has_no_answer(client):
+    assert client.post("/read", data=picture_of()).json == {"text": "", "digits": [], "inside": None}
+
+
+@pytest.mark.parametrize("path", ["/read", "/inside"])
+@pytest.mark.parametrize("content", [b"", b"no picture", picture_of(SEVEN)[:200]], ids=["empty", "text", "cut"])
+def test_bad_input_gets_a_message(client, path, content):
+    response = client.post(path, data=content)
+    assert response.status_code == 400
+    assert response.json["error"]
+
+
+@pytest.mark.parametrize("path", ["/", "/static/draw.js"])
+def test_foreign_hosts_are_refused(client, path):
+    for host, status in [("localhost:8228", 200), ("other.example", 400), ("localhost.other.example", 400)]:
+        with client.get(path, headers={"Host": host}) as response:
+            assert response.status_code == status
+
+
+def test_other_sites_cannot_post(client):
+    assert client.post("/read", data=picture_of(), headers={"Origin": "http://other.example"}).status_code == 403
+
+
+def test_oversized_uploads_are_refused(client, address):
+    response = client.post("/read", data=bytes(limits.UPLOAD_BYTES + 1))
+    assert response.status_code == 413
+    assert "limit of 40 MiB" in response.json["error"]
+    without_length = iter([picture_of(SEVEN), bytes(limits.UPLOAD_BYTES)])
+    assert requests.post(address + "read", data=without_length, timeout=30).status_code == 413
+
+
+def test_the_command_takes_a_free_port_and_stops_on_a_signal():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        command = [sys.executable, "-m", "mnistnn", "draw", "--no-browser", "--port", str(port)]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+            try:
+                found = re.search(r"http://127\.0\.0\.1:(\d+)/", process.stdout.readline())
+                assert int(found[1]) != port
+                assert "Model: handwriting" in requests.get(found[0], timeout=30).text
+            finally:
+                process.send_signal(signal.SIGTERM)
+            assert process.stderr.read().splitlines()[0].startswith(f"Port {port} is not free")
+    assert process.returncode == 130
+
+
+@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (360, "dark")])
+def test_a_seven_is_read_while_it_is_drawn(browser, address, width, scheme):
+    with visit(browser, address, width, color_scheme=scheme) as page:
+        layer = page.locator("#layers img").first
+        resting = layer.get_attribute("src")
+        draw(page, SEVEN, lift=False)
+        expect(page.locator("#answer")).to_have_text("7")
+        expect(page.locator(".bar.best span").first).to_have_text("7")
+        expect(layer).not_to_have_attribute("src", resting)
+        page.mouse.up()
+        assert fits_its_window(page)
+        assert (brightness(page) < 128) == (scheme == "dark")
+
+        draw(page, ONE)
+        expect(page.locator("#answer")).to_have_text("17")
+        page.get_by_role("button", name="Undo").click()
+        expect(page.locator("#answer")).to_have_text("7")
+        page.get_by_role("button", name="Clear").press("Enter")
+        expect(page.locator("#answer")).to_have_text("")
+        expect(layer).to_have_attribute("src", resting)
+
+
+def test_a_finger_draws(browser, address):
+    with visit(browser, address, 360, has_touch=True) as page:
+        screen = page.context.new_cdp_session(page)
+        for kind, (x, y) in zip(["touchStart", "touchMove", "touchMove"], on_pad(page, SEVEN), strict=True):
+            screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y}]})
+        expect(page.locator("#answer")).to_have_text("7")
+
+
+def test_the_keyboard_draws(browser, address):
+    with visit(browser, address) as page:
+        to_start = ["Tab", *["ArrowUp"] * 5, *["ArrowLeft"] * 3]
+        for key in [
+            *to_start,
+            "Space",
+            *["ArrowRight"] * 7,
+            *(["ArrowDown"] * 3 + ["ArrowLeft"]) * 4,
+            "Space",
+        ]:
+            page.keyboard.press(key)
+        expect(page.locator("#answer")).to_have_text("7")
+        page.keyboard.press("Escape")
+        expect(page.locator("#answer")).to_have_text("")
+
+
+def test_a_dropped_photo_is_read_and_each_digit_can_be_looked_into(browser, address):
+    with visit(browser, address) as page:
+        transfer = page.evaluate_handle(
+            """bytes => {
+                const transfer = new DataTransfer();
+                transfer.items.add(new File([new Uint8Array(bytes)], "photo.png"));
+                return transfer;
+            }""",
+            list(picture_of(ONE, SEVEN)),
+        )
+        page.dispatch_event("#pad", "drop", {"dataTransfer": transfer})
+        expect(page.locator("#answer")).to_have_text("17")
+        seven = page.locator("#prepared").get_attribute("src")
+        box, corners = page.locator("#boxes .chosen").bounding_box(), np.array(on_pad(page, SEVEN))
+        assert np.allclose([box["x"], box["y"]], corners.min(axis=0), atol=12)
+        assert np.allclose([box["width"], box["height"]], np.ptp(corners, axis=0), atol=24)
+
+        page.get_by_role("button", name="1", exact=True).press("Enter")
+        expect(page.locator(".bar.best span").first).to_have_text("1")
+        expect(page.locator("#prepared")).not_to_have_attribute("src", seven)
+
+        page.locator("#photo").set_input_files({"name": "a.png", "mimeType": "image/png", "buffer": b"no"})
+        expect(page.locator("#message.error")).to_be_visible()
+        expect(page.locator("#answer")).to_have_text("")
+
+
+def test_class_names_stay_text(browser):
+    with serving(odd_subject(shape=(20, 30)).model) as address, visit(browser, address, 360) as page:
+        expect(page.locator(".bar").nth(1)).to_contain_text(AWKWARD[1])
+        draw(page, SEVEN)
+        expect(page.locator("#message")).to_contain_text("sure")
+        assert page.locator("#injected").count() == 0
+        assert fits_its_window(page)
