@@ -46,9 +46,7 @@ class Architecture:
             self._where = f"Recipe {recipe.name}: layer {number} ({layer.__struct_config__.tag})"
             self._add(layer)
         if self.shape != (classes,):
-            raise self._misfit(
-                f'must end with {classes} outputs, one per class. End with {{ type = "dense" }}'
-            )
+            raise self._misfit(f'must end with {classes} outputs, one per class. End with {{ type = "dense" }}')
         self.network = Network(self.layers)
 
     @property
@@ -120,9 +118,7 @@ class Architecture:
             weight = np.array(layer.fixed, self.dtype)[:, None].repeat(channels, axis=1)
         else:
             weight = self._draw(shape, patch)
-        self._begin(
-            "conv", Convolution(weight, not layer.fixed, padding, layer.stride), (filters, rows, columns)
-        )
+        self._begin("conv", Convolution(weight, not layer.fixed, padding, layer.stride), (filters, rows, columns))
         if layer.bias and not layer.fixed:
             self._attach(nn.Bias(self._draw((filters,), patch)))
 
@@ -163,13 +159,9 @@ class Architecture:
         self.values += values
         self.multiplications += multiplications
         if self.weights > limits.WEIGHTS:
-            raise self._misfit(
-                f"takes the model past the limit of {limits.WEIGHTS:,} weights. Make it smaller"
-            )
+            raise self._misfit(f"takes the model past the limit of {limits.WEIGHTS:,} weights. Make it smaller")
         if self.values > limits.ACTIVATIONS:
-            raise self._misfit(
-                f"goes past the limit of {limits.ACTIVATIONS:,} values per image. Make it smaller"
-            )
+            raise self._misfit(f"goes past the limit of {limits.ACTIVATIONS:,} values per image. Make it smaller")
 
     def _misfit(self, problem: str) -> MnistnnError:
         return MnistnnError(f"{self._where} {problem}.")

@@ -69,9 +69,7 @@ class Npz:
             if dtype.hasobject:
                 raise MnistnnError(f"{where} is pickled, which is unsafe to open. Save plain arrays instead.")
             if most_bytes < math.prod(shape) * dtype.itemsize <= limits.UNZIPPED_BYTES:
-                raise MnistnnError(
-                    f"{where} has the shape {shape}, too large for its place. Use another copy."
-                )
+                raise MnistnnError(f"{where} has the shape {shape}, too large for its place. Use another copy.")
             values = read_values(member, shape[::-1] if fortran else shape, dtype, where)
             return values.T if fortran else values
 
@@ -87,6 +85,4 @@ class Npz:
                 f"{self.path} is not an .npz file, or is damaged or cut short. Use another copy."
             ) from None
         except OSError as error:
-            raise MnistnnError(
-                f"Cannot read {self.path}: {error.strerror or error}. Check the name."
-            ) from None
+            raise MnistnnError(f"Cannot read {self.path}: {error.strerror or error}. Check the name.") from None

@@ -82,9 +82,7 @@ def open_source(model: Model, data: Source | None) -> Dataset:
     except MnistnnError as error:
         if data:
             raise
-        raise MnistnnError(
-            f"The model's own data cannot be read; --data names other images. {error}"
-        ) from None
+        raise MnistnnError(f"The model's own data cannot be read; --data names other images. {error}") from None
 
 
 def set_exam(
@@ -114,10 +112,9 @@ def set_exam(
     fingerprint = split.fingerprint
     if not any(fingerprint in model.info.trained_on for model in models):
         return Exam(known, "test" if dataset.test else "all", dataset.source)
-    held_out = {(model.classes, model.info.recipe.data.validation, model.info.trained_on) for model in models}
-    if not data and len(held_out) == 1 and first.info.recipe.data.validation:
-        if first.info.trained_on.count(fingerprint) == 1 and first.info.trained_on[-1] == fingerprint:
-            return Exam(known.hold_out(first.info.recipe.data.validation)[1], "validation", dataset.source)
+    count = first.info.recipe.data.validation
+    if not data and count and all(_held_out(model, fingerprint) == (first.classes, count) for model in models):
+        return Exam(known.hold_out(count)[1], "validation", dataset.source)
     if not (data or seen_too):
         raise MnistnnError(
             f"{dataset.source} has no test split, and the model was trained on it. "
@@ -142,6 +139,12 @@ def sit_together(models: Sequence[Model], exam: Exam) -> Evaluation:
         each = [model.probabilities(images)[:, order] for model, order in zip(models, columns, strict=True)]
         answers.append(np.mean(each, axis=0).argmax(axis=1))
     return Evaluation(exam, _renumber(np.concatenate(answers), classes, exam))
+
+
+def _held_out(model: Model, fingerprint: int) -> tuple[tuple[str, ...], int] | None:
+    """What picked the model's validation images from that split, unless an earlier run saw them."""
+    *earlier, last = model.info.trained_on or [None]
+    return (model.classes, model.info.recipe.data.validation) if last == fingerprint and last not in earlier else None
 
 
 def _renumber(labels: Array, classes: Sequence[str], exam: Exam) -> Array:

@@ -1,8 +1,9 @@
 """Writing files whole or not at all."""
 
 import os
+import stat
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import BinaryIO
@@ -13,13 +14,12 @@ from mnistnn.errors import MnistnnError, warn
 def check_output(path: Path, inputs: Iterable[str | Path] = ()) -> None:
     """Fails now, before any long work, if `path` cannot be written or is one of the job's inputs."""
     with _explained(path):
-        if path.exists():
-            if not path.is_file():
+        with suppress(FileNotFoundError):  # there is no earlier file, or another run has just moved it
+            if not stat.S_ISREG(path.stat().st_mode):
                 raise MnistnnError(f"{path} is a folder or a device. Give the name of a file to write.")
             if any(Path(other).exists() and path.samefile(other) for other in inputs):
                 raise MnistnnError(f"{path} is also an input of this command. Write to another name.")
-            if not os.access(path, os.W_OK):
-                raise MnistnnError(f"{path} is read-only. Write to another name.")
+            os.close(os.open(path, os.O_WRONLY))  # a read-only file is not to be replaced
         draft = _draft_beside(path.resolve())
         draft.touch(exist_ok=False)
         draft.unlink()
@@ -37,7 +37,7 @@ def write_whole(path: Path, *, keep_earlier: bool = False) -> Iterator[BinaryIO]
     with _explained(path):
         try:
             with draft.open("xb") as file:
-                if target.exists():
+                with suppress(OSError):  # keep an earlier file's permissions, if there is one
                     draft.chmod(target.stat().st_mode)
                 yield file
                 file.flush()
@@ -98,8 +98,6 @@ def _explained(path: Path) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
-        raise MnistnnError(
-            f"Cannot write {path}: the folder {path.parent} does not exist. Create it."
-        ) from None
+        raise MnistnnError(f"Cannot write {path}: the folder {path.parent} does not exist. Create it.") from None
     except OSError as error:
         raise MnistnnError(f"Cannot write {path}: {error.strerror or error}. Choose another place.") from None

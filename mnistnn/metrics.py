@@ -38,9 +38,7 @@ def paired_test(first_right: Array, second_right: Array) -> PairedTest:
     tosses = only_first + only_second
     heads = np.arange(1, min(only_first, only_second) + 1)
     log_ways = np.concatenate([[0], np.cumsum(np.log((tosses - heads + 1) / heads))])
-    return PairedTest(
-        only_first, only_second, min(1.0, 2 * float(np.exp(log_ways - tosses * math.log(2)).sum()))
-    )
+    return PairedTest(only_first, only_second, min(1.0, 2 * float(np.exp(log_ways - tosses * math.log(2)).sum())))
 
 
 def seeds_test(first_right: Array, second_right: Array) -> float:

@@ -107,9 +107,7 @@ class Model:
     def check_shape(self, shape: tuple[int, ...], origin: object) -> None:
         if shape != self.info.style.shape:
             theirs, ours = ("x".join(map(str, size)) for size in (shape, self.info.style.shape))
-            raise MnistnnError(
-                f"{origin} has images of {theirs}, but the model reads {ours}. Train one on this data."
-            )
+            raise MnistnnError(f"{origin} has images of {theirs}, but the model reads {ours}. Train one on this data.")
 
     def _images(self, images: ArrayLike) -> Array:
         array, shape = np.asarray(images), self.info.style.shape

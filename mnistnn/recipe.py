@@ -167,9 +167,7 @@ def load_recipe(name: str | Path = "book", **settings: Any) -> Recipe:
     path = FOLDER / f"{name}.toml" if name in recipe_names() else Path(name)
     if not path.is_file():
         known = recipe_names()
-        raise MnistnnError(
-            f"{name} is neither a file nor a recipe ({listing(known)}).{suggestion(str(name), known)}"
-        )
+        raise MnistnnError(f"{name} is neither a file nor a recipe ({listing(known)}).{suggestion(str(name), known)}")
     if path.stat().st_size > limits.RECIPE_BYTES:
         raise MnistnnError(f"{path} is larger than the limit of 1 MiB for a recipe. Is it the right file?")
     try:
@@ -193,9 +191,7 @@ def _from_table(table: dict[str, Any], origin: str) -> Recipe:
         problem = problem.replace("Object contains unknown field", "unknown key").replace("Object m", "m")
         word = re.search(r"(?:unknown key|Invalid value|Invalid enum value) [`'](.*)[`']", problem)
         hint = suggestion(word[1], _vocabulary()) if word else ""
-        raise MnistnnError(
-            f"{origin}: {place and place + ': '}{problem}.{hint or ' See docs/recipes.md.'}"
-        ) from None
+        raise MnistnnError(f"{origin}: {place and place + ': '}{problem}.{hint or ' See docs/recipes.md.'}") from None
 
 
 def _vocabulary() -> set[str]:

@@ -71,16 +71,12 @@ class Sweep:
         self, base: Recipe, dataset: Dataset, grid: Mapping[str, Sequence[Any]], seeds: int, folder: Path
     ) -> None:
         if math.prod(map(len, grid.values())) * seeds > limits.SWEEP_RUNS:
-            raise MnistnnError(
-                f"That is past the limit of {limits.SWEEP_RUNS:,} runs. Use fewer values or --seeds."
-            )
+            raise MnistnnError(f"That is past the limit of {limits.SWEEP_RUNS:,} runs. Use fewer values or --seeds.")
         self.dataset, self.seeds, self.folder = dataset, seeds, folder / "runs"
         base = base.changed({"source": dataset.source})
         self.settings = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
         self.recipes = [base.changed(setting) for setting in self.settings]
-        shared = {
-            (each.data.source, str(each.data.classes), each.data.validation) for each in (base, *self.recipes)
-        }
+        shared = {(each.data.source, str(each.data.classes), each.data.validation) for each in (base, *self.recipes)}
         if len(shared) > 1:
             raise MnistnnError(
                 "Settings must be scored on the same images. Use --data, --classes or --validation, not --set."
@@ -91,9 +87,7 @@ class Sweep:
         self.validation = base.data.validation or max(1, min(10_000, available // 6))
         for recipe in self.recipes:  # a layer that doesn't fit should show now, not an hour in
             Architecture(recipe, dataset.train.images.shape[1:], len(classes))
-        self._data_key = (
-            f"{__version__} {self.validation} {dataset.train.fingerprint} {dataset.train.classes}".encode()
-        )
+        self._data_key = f"{__version__} {self.validation} {dataset.train.fingerprint} {dataset.train.classes}".encode()
         self._data_key += hashlib.sha256(dataset.train.labels.tobytes()).digest()
         self.folder.mkdir(parents=True, exist_ok=True)
         check_output(self.folder / "probe")
@@ -118,9 +112,7 @@ class Sweep:
             for index, (recipe, seed) in enumerate(runs)
         )
         with _workers(min(jobs, len(runs)), dask, split.images):
-            for index, outcome, model in joblib.Parallel(return_as="generator_unordered", batch_size=1)(
-                tasks
-            ):
+            for index, outcome, model in joblib.Parallel(return_as="generator_unordered", batch_size=1)(tasks):
                 if model:
                     model.save(self.weights(runs[index][0]))
                 write_bytes(self._path(*runs[index]), msgspec.json.encode(outcome))
@@ -131,8 +123,7 @@ class Sweep:
         rows = []
         for setting, recipe in zip(self.settings, self.recipes, strict=True):
             outcomes = [
-                msgspec.json.decode(self._path(recipe, seed).read_bytes(), type=Outcome)
-                for seed in range(self.seeds)
+                msgspec.json.decode(self._path(recipe, seed).read_bytes(), type=Outcome) for seed in range(self.seeds)
             ]
             right = [
                 None if each.mistakes is None else ~np.isin(np.arange(self.validation), each.mistakes)
@@ -227,9 +218,7 @@ def _workers(jobs: int, dask: str | None, images: Array) -> Iterator[None]:
     try:
         from distributed import Client
     except ImportError:
-        raise MnistnnError(
-            '--dask needs the dask extra. In the clone of mnistnn, run: pip install ".[dask]"'
-        ) from None
+        raise MnistnnError('--dask needs the dask extra. In the clone of mnistnn, run: pip install ".[dask]"') from None
     connect: Any = Client
     try:
         client = connect(dask, timeout=10)

@@ -57,9 +57,7 @@ class NeuralNetwork:
         """Learns from one sample, or from rows of samples in their order."""
         x, t = _rows(inputs, self._W.shape[1] - 1, "inputs"), _rows(targets, len(self._V), "targets")
         if len(x) != len(t):
-            raise MnistnnError(
-                f"There are {len(x)} rows of inputs but {len(t)} of targets. Give one of each."
-            )
+            raise MnistnnError(f"There are {len(x)} rows of inputs but {len(t)} of targets. Give one of each.")
         while len(x):
             count = min(len(x), _QUEUE - self._waiting)
             places = slice(self._waiting, self._waiting + count)
@@ -85,9 +83,7 @@ class NeuralNetwork:
 def _rows(values: ArrayLike, width: int, what: str) -> Array:
     array = np.asarray(values)
     if array.ndim not in (1, 2) or array.shape[-1] != width:
-        raise MnistnnError(
-            f"The {what} have the shape {array.shape}. Give {width} numbers, or rows of {width}."
-        )
+        raise MnistnnError(f"The {what} have the shape {array.shape}. Give {width} numbers, or rows of {width}.")
     if array.dtype.kind not in "buif" or not np.isfinite(array).all():
         raise MnistnnError(f"The {what} hold something other than finite numbers. Convert or remove it.")
     return array.reshape(-1, width)

@@ -41,9 +41,7 @@ def load_model(path: str | Path = PACKAGED_NAME) -> Model:
     except (msgspec.DecodeError, MnistnnError, RecursionError, UnicodeError) as error:
         raise MnistnnError(f"{path} has a damaged description ({error}). Use another copy.") from None
     if model is None:
-        raise MnistnnError(
-            f"{path} has format {version}; this release reads format {FORMAT}. Upgrade mnistnn."
-        )
+        raise MnistnnError(f"{path} has format {version}; this release reads format {FORMAT}. Upgrade mnistnn.")
 
     for name, array in model.network.arrays.items():
         if name not in archive.names:
@@ -57,7 +55,5 @@ def load_model(path: str | Path = PACKAGED_NAME) -> Model:
         with np.errstate(all="ignore"):
             array[...] = stored
         if not np.isfinite(array).all():
-            raise MnistnnError(
-                f"{path}: `{name}` holds nan or infinite values. Use another copy, or train again."
-            )
+            raise MnistnnError(f"{path}: `{name}` holds nan or infinite values. Use another copy, or train again.")
     return model

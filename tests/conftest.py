@@ -34,7 +34,9 @@ def weights(tmp_path_factory, mnist):
     @cache
     def trained(recipe):
         settings = (
-            {} if recipe == "lines" else {"epochs": 1 if recipe in ("book", "fashion") else 2, "drawn": 0}
+            {}
+            if recipe == "lines"
+            else {"epochs": 1 if recipe in ("book", "fashion") else 2, "drawn": 0, "validation": 0}
         )
         mnistnn.train(recipe, small, **settings).save(folder / f"{recipe}.npz")
         return folder / f"{recipe}.npz"

@@ -63,9 +63,7 @@ def main() -> None:
     except OSError as error:
         status = _fail(f"Error: {error.filename or 'Input or output failed'}: {error.strerror or error}.", 1)
     except MemoryError:
-        status = _fail(
-            "Error: Out of memory. Use a smaller network, batch or data set, or fewer --threads.", 1
-        )
+        status = _fail("Error: Out of memory. Use a smaller network, batch or data set, or fewer --threads.", 1)
     sys.exit(status)
 
 

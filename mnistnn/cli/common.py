@@ -11,6 +11,13 @@ import click
 
 FILE = click.Path(path_type=Path)  # the code that opens it says what is wrong with it
 
+
+def _complete_recipe(ctx: click.Context, param: click.Parameter, typed: str) -> list[Any]:
+    from mnistnn.recipe import recipe_names
+
+    return [name for name in recipe_names() if name.startswith(typed)] or FILE.shell_complete(ctx, param, typed)
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object per line instead.")
 data_option = click.option(
     "--data",
@@ -21,8 +28,9 @@ data_option = click.option(
 config_option = click.option(
     "--config",
     metavar="NAME|FILE",
-    type=click.Path(),
-    help="A recipe: book (default), dense, fast, accurate, fashion, handwriting, lenet5, lines, learned-filters, or a TOML file.",
+    shell_complete=_complete_recipe,
+    help="A TOML file, or a recipe's name: book (default), dense, fast, accurate, fashion, handwriting, lenet5, "
+    "lines or learned-filters.",
 )
 classes_option = click.option(
     "--classes",

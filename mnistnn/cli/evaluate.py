@@ -27,9 +27,7 @@ def _count_or_all(ctx: click.Context, param: click.Parameter, text: str) -> int 
     callback=_count_or_all,
     help="How many marks to print (default 500).",
 )
-@click.option(
-    "--min-score", metavar="X", type=Finite(0, 1), help="Exit with status 1 if the score is below this."
-)
+@click.option("--min-score", metavar="X", type=Finite(0, 1), help="Exit with status 1 if the score is below this.")
 @click.option("--ensemble", is_flag=True, help="Also score the mean of the models' probabilities.")
 @json_option
 def evaluate(
@@ -99,6 +97,4 @@ def _details(result: "Evaluation", model: "Model | None", shown: int | None) -> 
     if model and model.architecture.votes > 1:
         yield ""
         yield from vote_table(result, model.votes(result.exam.split.images))
-    yield "\n{:,} of {:,} right; 95% interval {:.4f} to {:.4f}".format(
-        result.correct, result.total, *result.interval
-    )
+    yield "\n{:,} of {:,} right; 95% interval {:.4f} to {:.4f}".format(result.correct, result.total, *result.interval)

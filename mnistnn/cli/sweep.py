@@ -51,9 +51,7 @@ def _grid(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) ->
     callback=_grid,
     help="Values to try for hidden (100x50 is two layers), lr, epochs or any recipe key, such as optimizer.momentum. May be repeated.",
 )
-@click.option(
-    "--seeds", metavar="N", type=click.IntRange(min=1), default=3, help="Runs of each setting (default 3)."
-)
+@click.option("--seeds", metavar="N", type=click.IntRange(min=1), default=3, help="Runs of each setting (default 3).")
 @data_option
 @classes_option
 @click.option(
@@ -99,9 +97,7 @@ def sweep(
     from mnistnn.views.sweep import summary, to_csv, to_png
     from mnistnn.weights import load_model
 
-    base = load_recipe(
-        config or "book", **{key: value for key, value in settings.items() if value is not None}
-    )
+    base = load_recipe(config or "book", **{key: value for key, value in settings.items() if value is not None})
     dataset = load_data(data or base.data.source)
     plan = Sweep(base, dataset, grid, seeds, output)
     total = len(plan.settings) * seeds

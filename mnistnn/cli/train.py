@@ -38,9 +38,7 @@ def _sizes(ctx: click.Context, param: click.Parameter, text: str | None) -> list
 @click.option("--lr", metavar="X", type=_POSITIVE, help="The learning rate.")
 @click.option("--batch-size", metavar="N", type=_COUNT, help="Images for each update.")
 @click.option("--input-scale", metavar="X", type=_POSITIVE, help="What pixels of 0-255 are multiplied by.")
-@click.option(
-    "--seed", metavar="N", type=click.IntRange(0, 2**63 - 1), default=0, help="The random seed (default 0)."
-)
+@click.option("--seed", metavar="N", type=click.IntRange(0, 2**63 - 1), default=0, help="The random seed (default 0).")
 @data_option
 @classes_option
 @click.option("--per-class", metavar="N", type=_COUNT, help="Learn only the first N images of each class.")
@@ -99,15 +97,17 @@ def train(
     check_output(path, inputs=[dataset.source])
     exam = set_exam([model], dataset, quiet=True) if dataset.test else None  # a fault in it should show now
 
+    if exam and exam.kind == "training":
+        note(f"The test split of {dataset.source} is the same as training images, so it gives no score.")
+        exam = None
+
     with _catching_interrupts() as interrupts:
         _run(training, interrupts)
         findings = training.finish()
         if interrupts and training.samples < training.rule.length:
             partial = path.with_name(f"{path.name.removesuffix('.npz')}.partial.npz")
             model.save(partial, keep_earlier=True)
-            note(
-                f"Interrupted after {training.samples:,} samples. Saved {partial}; go on with --from {partial}"
-            )
+            note(f"Interrupted after {training.samples:,} samples. Saved {partial}; go on with --from {partial}")
             raise click.exceptions.Exit(130)
         model.save(path, keep_earlier=output is None)
 

@@ -23,18 +23,14 @@ def augment(images: Array, settings: Augment, rng: np.random.Generator) -> Array
             (down * settings.shift, right * settings.shift),
         )
         if settings.elastic:
-            maps = np.concatenate(
-                [maps, rng.normal(0, settings.elastic, (2, len(images), _KNOTS**2))], axis=2
-            )
+            maps = np.concatenate([maps, rng.normal(0, settings.elastic, (2, len(images), _KNOTS**2))], axis=2)
         images = warp(images, maps)
     if settings.thicken:
         images = thicken(images, rng.uniform(-settings.thicken / 2, settings.thicken, len(images)))
     return images
 
 
-def affine_maps(
-    degrees: Array, stretch: tuple[Array, Array], shear: Array, shift: tuple[Array, Array]
-) -> Array:
+def affine_maps(degrees: Array, stretch: tuple[Array, Array], shear: Array, shift: tuple[Array, Array]) -> Array:
     """(2, batch, 3): the row and the column that a pixel comes from, as multiples of (y, x, 1)."""
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
     rows = cos / stretch[0], sin / stretch[0], -shift[0]

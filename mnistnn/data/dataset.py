@@ -23,14 +23,10 @@ class Split:
     def from_names(cls, images: Array, names: Array, origin: object) -> "Split":
         """From one class name (or number) for each image."""
         if len(names) != len(images) or not len(images):
-            raise MnistnnError(
-                f"{origin} has {len(images):,} images and {len(names):,} labels. Check the files."
-            )
+            raise MnistnnError(f"{origin} has {len(images):,} images and {len(names):,} labels. Check the files.")
         distinct = np.unique(names)
         if len(distinct) > limits.CLASSES:
-            raise MnistnnError(
-                f"{origin} has more than {limits.CLASSES:,} different labels. Are they classes?"
-            )
+            raise MnistnnError(f"{origin} has more than {limits.CLASSES:,} different labels. Are they classes?")
         spelt = [class_name(name) for name in distinct.tolist()]
         classes = tuple(sorted(set(spelt), key=natural_order))
         position = {name: index for index, name in enumerate(classes)}
@@ -92,9 +88,7 @@ class Dataset:
     def train(self) -> Split:
         """The training split; for a source without splits, all of its images."""
         if self.read_train is None:
-            raise MnistnnError(
-                f"{self.source} holds test images only. Add the training files, or use other --data."
-            )
+            raise MnistnnError(f"{self.source} holds test images only. Add the training files, or use other --data.")
         return self.read_train()
 
     @cached_property

@@ -37,9 +37,7 @@ class _Refused(Exception):
         self.passing = passing
 
 
-def download(
-    name: str, root: Path, mirrors: tuple[str, ...] = (), on_progress: OnProgress = lambda *_: None
-) -> Path:
+def download(name: str, root: Path, mirrors: tuple[str, ...] = (), on_progress: OnProgress = lambda *_: None) -> Path:
     """Makes sure that the data set is whole in its folder under `root`, and returns that folder."""
     entry = CATALOGUE[name]
     folder = root / entry.folder
@@ -54,16 +52,12 @@ def download(
             continue
         check_output(path)
         # A mirror that has failed is not asked for the other files.
-        while usable and not _try_mirror(
-            f"{usable[0].rstrip('/')}/{archive.name}", path, archive, on_progress
-        ):
+        while usable and not _try_mirror(f"{usable[0].rstrip('/')}/{archive.name}", path, archive, on_progress):
             usable.pop(0)
         if usable:
             continue
         if name != "mnist":
-            raise MnistnnError(
-                f"No mirror delivered {archive.name}. Try again later, or name another with --mirror."
-            )
+            raise MnistnnError(f"No mirror delivered {archive.name}. Try again later, or name another with --mirror.")
         warn(f"No mirror delivered {archive.name}, so the packaged copy was used.")
         write_bytes(path, (PACKAGED_MNIST / archive.name).read_bytes())
     if entry.folder == "emnist":
@@ -108,9 +102,7 @@ def _receive(url: str, file: IO[bytes], archive: Archive, on_progress: OnProgres
         with requests.get(url, headers=headers, stream=True, timeout=TIMEOUT) as response:
             if not response.ok:
                 status = response.status_code
-                raise _Refused(
-                    f"HTTP {status} {response.reason}", passing=status >= 500 or status in (408, 429)
-                )
+                raise _Refused(f"HTTP {status} {response.reason}", passing=status >= 500 or status in (408, 429))
             # The bytes as sent: "Content-Encoding: gzip" may mean a second wrapping, or merely the file's own.
             for piece in response.raw.stream(1 << 16, decode_content=False):
                 file.write(piece)
@@ -154,9 +146,7 @@ def _verified(file: IO[bytes], archive: Archive) -> IO[bytes]:
             raise _Refused("a cut or damaged gzip file", passing=True) from None
         layers.append(file)
     raise _Refused(
-        "not the true file (its hash is wrong)"
-        if start[:2] in (b"\0\0", b"PK")
-        else f"{describe(start)}, not the data"
+        "not the true file (its hash is wrong)" if start[:2] in (b"\0\0", b"PK") else f"{describe(start)}, not the data"
     )
 
 

@@ -31,9 +31,7 @@ def read_idx(path: Path) -> Array:
     with open_unzipped(path) as stream:
         magic = stream.read(4)
         if len(magic) < 4 or magic[:2] != b"\0\0" or magic[2] not in _TYPES or not 1 <= magic[3] <= 4:
-            raise MnistnnError(
-                f"{path} is {describe(magic + stream.read(60))}, not IDX data. Download it again."
-            )
+            raise MnistnnError(f"{path} is {describe(magic + stream.read(60))}, not IDX data. Download it again.")
         sizes = stream.read(4 * magic[3])
         if len(sizes) < 4 * magic[3]:
             raise MnistnnError(f"{path} is cut short within its header. Download it again.")
@@ -54,20 +52,12 @@ def find_files(folder: Path, prefix: str | None = None) -> Files:
     for place in _PLACES:
         sets: dict[Path, Files] = {}
         for path in sorted(folder.glob(place), reverse=True):  # so an unzipped file replaces its .gz
-            if (
-                (found := _NAME.fullmatch(path.name.lower()))
-                and path.is_file()
-                and prefix in (None, found[1])
-            ):
+            if (found := _NAME.fullmatch(path.name.lower())) and path.is_file() and prefix in (None, found[1]):
                 home = folder if "idx" in path.parent.name else path.parent
-                sets.setdefault(home / found[1], {})["train" if found[2] == "train" else "test", found[3]] = (
-                    path
-                )
+                sets.setdefault(home / found[1], {})["train" if found[2] == "train" else "test", found[3]] = path
         if len(sets) > 1:
             names = listing(sorted(str(name.relative_to(folder)) for name in sets))
-            raise MnistnnError(
-                f"{folder} holds several data sets ({names}). Give --data a folder with just one."
-            )
+            raise MnistnnError(f"{folder} holds several data sets ({names}). Give --data a folder with just one.")
         if sets:
             return sets.popitem()[1]
     return {}

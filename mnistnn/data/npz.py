@@ -20,17 +20,10 @@ def open_npz(path: Path) -> Dataset:
             raise MnistnnError(f"{path} has `{spelt[x]}` but no `{y}`. Save the labels under that name.")
         origin = f"{path}: `{spelt[x]}`"
         images, labels = as_images(archive.read(spelt[x]), origin), archive.read(spelt[y])
-        if (
-            labels.ndim == 2
-            and labels.size
-            and labels.dtype.kind in "buif"
-            and (labels.sum(axis=1) == 1).all()
-        ):
+        if labels.ndim == 2 and labels.size and labels.dtype.kind in "buif" and (labels.sum(axis=1) == 1).all():
             labels = labels.argmax(axis=1) if labels.shape[1] > 1 else labels  # one-hot, from to_categorical
         if labels.dtype.kind not in "buifSU" or labels.ndim == 0 or labels.size != len(labels):
-            raise MnistnnError(
-                f"{path}: `{spelt[y]}` has the shape {labels.shape}. Save one label for each image."
-            )
+            raise MnistnnError(f"{path}: `{spelt[y]}` has the shape {labels.shape}. Save one label for each image.")
         if labels.dtype.kind == "f" and not np.isfinite(labels).all():
             raise MnistnnError(f"{path}: `{spelt[y]}` has missing labels (nan). Remove those images.")
         return Split.from_names(with_dark_background(images, origin), labels.ravel(), origin)

@@ -19,9 +19,7 @@ def as_images(values: Array, origin: object) -> Array:
     if values.ndim == 2 and (side := math.isqrt(values.shape[1])) ** 2 == values.shape[1]:
         values = values.reshape(-1, side, side)
     if values.ndim != 3:
-        raise MnistnnError(
-            f"{origin} has the shape {values.shape}. Grey images (count, height, width) are needed."
-        )
+        raise MnistnnError(f"{origin} has the shape {values.shape}. Grey images (count, height, width) are needed.")
     # Bytes that go past 1 anywhere are pixels already, and the first image nearly always does.
     if values.dtype == np.uint8 and values[0].max() > 1:
         return values
@@ -54,9 +52,7 @@ def with_dark_background(images: Array, origin: object) -> Array:
         exceptions = inverted
     images[exceptions] = ~images[exceptions]
     if inverted.any():
-        warn(
-            f"{origin}: {inverted.sum():,} of {len(images):,} images are dark on light, so they were inverted."
-        )
+        warn(f"{origin}: {inverted.sum():,} of {len(images):,} images are dark on light, so they were inverted.")
     return images
 
 

@@ -15,9 +15,7 @@ def load_data(source: str | Path = "mnist", style: Style | None = None) -> Datas
     Pictures are prepared in `style`: pass a model's, or leave it out for MNIST's.
     """
     path = Path(source).expanduser()
-    if isinstance(source, str) and (
-        source in CATALOGUE or (source.lower() in CATALOGUE and not path.exists())
-    ):
+    if isinstance(source, str) and (source in CATALOGUE or (source.lower() in CATALOGUE and not path.exists())):
         return _load_named(source.lower())
     if path.is_dir():
         if files := idx.find_files(path):

@@ -34,9 +34,7 @@ class Layout:
 
 def split_cells(line: str, separator: str) -> list[str]:
     """The cells of a line, without the empty ones at its end."""
-    cells = [
-        cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    ]
+    cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
     while cells and not cells[-1]:
         cells.pop()
     return cells
@@ -54,9 +52,7 @@ def find_layout(head: list[Line], path: Path) -> Layout:
     longest = max((text for _, text in head), key=len, default="")
     separator = next((each for each in _SEPARATORS if longest.count(each) >= _FEWEST_CELLS - 1), ",")
     if longest.count(separator) >= limits.TABLE_COLUMNS:
-        raise MnistnnError(
-            f"{path} has more than the limit of {limits.TABLE_COLUMNS:,} columns. Use smaller images."
-        )
+        raise MnistnnError(f"{path} has more than the limit of {limits.TABLE_COLUMNS:,} columns. Use smaller images.")
     rows = [split_cells(text, separator) for _, text in head]
     start = next((index for index, cells in enumerate(rows) if _is_data(cells)), None)
     if start is None:
@@ -66,24 +62,16 @@ def find_layout(head: list[Line], path: Path) -> Layout:
     # The header is the last line above the data that is about as wide. Any others are titles.
     above = [index for index in range(start) if sum(map(bool, rows[index])) > width / 2]
     names = [name.lstrip("# ").casefold() for name in rows[above[-1]]] if above else []
-    if (
-        len(names) == width - 1
-        and not _is_square(len(names) - 2)
-        and _counts_up([cells[0] for cells in data])
-    ):
+    if len(names) == width - 1 and not _is_square(len(names) - 2) and _counts_up([cells[0] for cells in data]):
         names.insert(0, "")  # R leaves its column of row numbers without a name
     width = len(names) or width
 
-    pixels, label = _by_names(names, path) or _by_values(
-        [row for row in data if len(row) == width], width, path
-    )
+    pixels, label = _by_names(names, path) or _by_values([row for row in data if len(row) == width], width, path)
     order = None
     if len({re.sub(r"\d+", "0", name) for name in names[pixels.start : pixels.stop]}) == 1:
         order = sorted(range(len(pixels)), key=lambda index: natural_order(names[pixels[index]]))
     order = None if order == list(range(len(pixels))) else order
-    return Layout(
-        separator, head[start][0], head[above[-1]][1] if above else None, width, pixels, label, order
-    )
+    return Layout(separator, head[start][0], head[above[-1]][1] if above else None, width, pixels, label, order)
 
 
 def _is_data(cells: list[str]) -> bool:
@@ -117,9 +105,7 @@ def _by_names(names: list[str], path: Path) -> tuple[range, int | None] | None:
     labels = [index for index in others if names[index] in _LABEL_NAMES] or others
     if len(labels) > 1:
         found = listing(names[index] for index in labels)
-        raise MnistnnError(
-            f"{path} has several columns that could be the label ({found}). Name just one `label`."
-        )
+        raise MnistnnError(f"{path} has several columns that could be the label ({found}). Name just one `label`.")
     return pixels, labels[0] if labels else None
 
 

@@ -56,9 +56,7 @@ def read_table(path: Path, *, need_labels: bool = False) -> Table:
                 f"{path} has pixels but no labels, so there is nothing to learn from or to score against. "
                 f"To read it: mnistnn predict {path} -o submission.csv"
             )
-        rows = (
-            line for line in chain(head, lines) if line[0] >= layout.first_line and line[1] != layout.header
-        )
+        rows = (line for line in chain(head, lines) if line[0] >= layout.first_line and line[1] != layout.header)
         return _read_rows(rows, layout, path)
     except csv.Error as error:
         raise MnistnnError(f"{path} is not a table that can be read ({error}). Save it as CSV.") from None
@@ -86,9 +84,7 @@ def _lines(path: Path) -> Iterator[Line]:
                 if (line := line.lstrip("\ufeff").rstrip(" \t\n\x1a")).strip(',;|\t "'):
                     yield line_number, line
         except UnicodeError:
-            raise MnistnnError(
-                f"{path} changes its encoding after line {line_number}. Save it as UTF-8."
-            ) from None
+            raise MnistnnError(f"{path} changes its encoding after line {line_number}. Save it as UTF-8.") from None
 
 
 def _telling_bytes(path: Path) -> bytes:
@@ -121,9 +117,7 @@ def _read_rows(rows: Iterator[Line], layout: Layout, path: Path) -> Table:
         if not full_ink and peaks.any():  # most rows decide, so that one bad cell cannot
             full_ink = 1 if (peaks[peaks != 0] <= 1).mean() > 0.5 else 255
         _check_range(values, peaks, full_ink or 255, chunk, layout, path)
-        pixels += to_bytes(
-            values if layout.order is None else values[:, layout.order], full_ink or 255
-        ).tobytes()
+        pixels += to_bytes(values if layout.order is None else values[:, layout.order], full_ink or 255).tobytes()
 
     side = math.isqrt(count)
     images = with_dark_background(np.frombuffer(pixels, np.uint8).reshape(-1, side, side), path)
@@ -154,9 +148,7 @@ def _take_apart(line: str, layout: Layout) -> tuple[str, str]:
     if layout.label is None:
         name = ""
     elif not (
-        name := (
-            before[layout.label] if layout.label < pixels.start else after[layout.label - pixels.stop]
-        ).strip()
+        name := (before[layout.label] if layout.label < pixels.start else after[layout.label - pixels.stop]).strip()
     ):
         raise ValueError("no label")
     if len(before) + len(pixels) + len(after) != layout.width or len(name) > limits.LABEL_LENGTH:
@@ -182,9 +174,7 @@ def _read_cells(line: Line, layout: Layout, path: Path) -> tuple[str, list[float
     return "" if layout.label is None else cells[layout.label], numbers
 
 
-def _check_range(
-    values: Array, peaks: Array, full_ink: int, chunk: list[Line], layout: Layout, path: Path
-) -> None:
+def _check_range(values: Array, peaks: Array, full_ink: int, chunk: list[Line], layout: Layout, path: Path) -> None:
     too_faint = (peaks > 0) & (peaks <= 1) & (full_ink == 255)
     if too_faint.any():
         too_faint &= (values % 1).any(axis=1)  # a row of 0 to 1 among rows of 0 to 255
@@ -197,6 +187,4 @@ def _check_range(
 
 def _bad_cell(path: Path, line_number: int, column: int, cell: str, wanted: str) -> MnistnnError:
     found = f"`{cell[:20]}`" if cell else "an empty cell"
-    return MnistnnError(
-        f"{path}, line {line_number}, column {column + 1}: {found} is not {wanted}. Mend that cell."
-    )
+    return MnistnnError(f"{path}, line {line_number}, column {column + 1}: {found} is not {wanted}. Mend that cell.")

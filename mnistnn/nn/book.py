@@ -96,11 +96,10 @@ class _Walker:
         self.mix = np.zeros((block, block), V.dtype)
         self.targets = np.zeros((block, outputs), V.dtype)
         self.blame = np.zeros_like(self.table)  # row i: image i's [b/2, unused, 2e]
-        self.rows = [
-            (self.mix[i, : i + 1], self.table[: i + 1], t, blame, blame[: hidden + 1], blame[hidden + 1 :])
-            + (change, change[hidden + 1 :, None])
-            for i, (t, blame, change) in enumerate(zip(self.targets, self.blame, self.table, strict=True))
-        ]
+        self.rows = []  # the views that each image needs, cut once
+        for i, (t, blame, change) in enumerate(zip(self.targets, self.blame, self.table, strict=True)):
+            b, e, output_change = blame[: hidden + 1], blame[hidden + 1 :], change[hidden + 1 :, None]
+            self.rows.append((self.mix[i, : i + 1], self.table[: i + 1], t, blame, b, e, change, output_change))
 
     def walk(self, sums: Array, overlaps: Array, targets: Array) -> tuple[Array, Array]:
         """Updates V, and returns each image's d and e."""

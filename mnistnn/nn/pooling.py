@@ -23,6 +23,8 @@ class MaxPool(Layer):
 
 
 def _pool_axis(x: Array, axis: int, size: int) -> tuple[Array, Callable[[Array], Array]]:
+    if size == 1:
+        return x, lambda dy: dy
     covered = x.shape[axis] // size * size
     # places[i] picks the i-th value of every window.
     places = [(slice(None),) * axis + (slice(i, covered, size),) for i in range(size)]
@@ -32,8 +34,6 @@ def _pool_axis(x: Array, axis: int, size: int) -> tuple[Array, Callable[[Array],
         # A window's gradient goes to its winner, once: among equals, to the first. From the last
         # place backwards, a value takes the gradient if it beat all before it, or passes it on.
         dx = np.empty(x.shape, dy.dtype) if covered == x.shape[axis] else np.zeros(x.shape, dy.dtype)
-        if size == 1:
-            return dy
         for i in range(size - 1, 0, -1):
             taken = np.multiply(dy, x[places[i]] > best_so_far[i - 1], out=dx[places[i]])
             dy = np.subtract(dy, taken, out=dx[places[0]])

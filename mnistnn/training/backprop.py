@@ -41,18 +41,14 @@ class Backpropagation:
     def steps(self, team: Team) -> Iterator[Step]:
         schedule, done = self.recipe.schedule, 0
         for batch in self.batches():
-            yield self._step(
-                batch, pace((done + len(batch) / 2) / self.length, schedule.type, schedule.warmup), team
-            )
+            yield self._step(batch, pace((done + len(batch) / 2) / self.length, schedule.type, schedule.warmup), team)
             done += len(batch)
 
     def all_right(self) -> bool:
         """Whether the weights, as they stand, get every training sample right."""
         for start in range(0, len(self.samples), self.micro_batch):
             piece = slice(start, start + self.micro_batch)
-            if (
-                self.network.outputs(batch_last(self.samples[piece])).argmax(axis=0) != self.labels[piece]
-            ).any():
+            if (self.network.outputs(batch_last(self.samples[piece])).argmax(axis=0) != self.labels[piece]).any():
                 return False
         return True
 
@@ -78,9 +74,7 @@ class Backpropagation:
                 update(name)
         return np.concatenate(losses), np.concatenate(right)
 
-    def _measure(
-        self, chosen: Array, share: float, rng: np.random.Generator
-    ) -> tuple[Array, Array, dict[str, Array]]:
+    def _measure(self, chosen: Array, share: float, rng: np.random.Generator) -> tuple[Array, Array, dict[str, Array]]:
         """Forwards and backwards for a few samples: their losses, which were right, and the gradients."""
         samples, labels = augment(self.samples[chosen], self.recipe.augment, rng), self.labels[chosen]
         outputs, ways_back = self.network.forward(batch_last(samples), rng)
@@ -120,14 +114,9 @@ def trainable_part(model: Model, split: Split) -> tuple[Network, Array, Array]:
     so they are computed once, and each is a sample for the layers that follow.
     """
     layers = model.network.layers
-    cut = next(
-        (index + 1 for index, (_, layer) in enumerate(layers) if isinstance(layer, SeparateMaps)), None
-    )
+    cut = next((index + 1 for index, (_, layer) in enumerate(layers) if isinstance(layer, SeparateMaps)), None)
     if cut is None:
         return model.network, split.images, split.labels
     front, size = Network(layers[:cut]), model.architecture.micro_batch
-    maps = [
-        front.outputs(batch_last(split.images[start : start + size])).T
-        for start in range(0, len(split), size)
-    ]
+    maps = [front.outputs(batch_last(split.images[start : start + size])).T for start in range(0, len(split), size)]
     return Network(layers[cut:]), np.concatenate(maps), split.labels.repeat(model.architecture.votes)

@@ -6,8 +6,9 @@ import numpy as np
 
 from mnistnn.data.dataset import Split
 from mnistnn.model import Model
-from mnistnn.nn.layers import ReLU, Sigmoid, Tanh, WeightedLayer
+from mnistnn.nn.layers import Array, Layer, ReLU, Sigmoid, Tanh, WeightedLayer
 from mnistnn.nn.network import batch_last
+from mnistnn.recipe import Recipe
 
 _FLAT = 1e-4  # a slope below this passes next to nothing back; a sigmoid's best is 0.25
 _NEARLY_ALL = 0.9
@@ -30,36 +31,41 @@ def diagnose(model: Model, probe: Split) -> list[str]:
 
 
 def _inspect_layers(model: Model, probe: Split) -> list[str]:
+    """Finds the first layer that lets no gradient through, and the reason."""
     network, recipe = model.network, model.info.recipe
     x = batch_last(probe.images)
     outputs, ways_back = network.forward(x)
     _, dy = model.loss.measure(outputs, probe.labels.repeat(model.architecture.votes))
     gradients = network.gradients(ways_back, dy / dy.shape[1])
 
-    largest_input = None  # that reaches the first layer that learns
+    largest_input = 0.0  # that reaches the first layer that learns
     for name, layer, y in network.trace(x):
-        if largest_input is None and isinstance(layer, WeightedLayer) and layer.learned:
+        if not largest_input and isinstance(layer, WeightedLayer) and layer.learned:
             largest_input = float(np.abs(x).max())
-        if isinstance(layer, Sigmoid | Tanh | ReLU):
-            flat = layer.forward(x)[1].to_input(np.ones_like(y)) < _FLAT
-            # A ReLU is meant to be off for many images; it is dead only if it is off for all.
-            others = tuple(axis for axis in range(y.ndim) if axis != (y.ndim == 4))
-            share = float((flat.all(axis=others) if isinstance(layer, ReLU) else flat).mean())
-            if share >= _NEARLY_ALL:
-                state = "are dead" if isinstance(layer, ReLU) else "are saturated"
-                kind = "ReLU" if isinstance(layer, ReLU) else type(layer).__name__.lower()
-                size = float(np.abs(gradients.get(f"{name}.weight", 0.0)).max())
-                gradient = "zero" if size == 0 else f"at most {size:.1g}"
-                finding = f"{share:.0%} of the {kind}s in {name} {state}: their slope is flat, and the gradient of its weights is {gradient}."
-                if largest_input is not None and largest_input > _LARGE_INPUT:
-                    scale = recipe.input.scale / 10 ** round(math.log10(largest_input))
-                    return [
-                        finding,
-                        f"Its inputs are too large: they reach {largest_input:,.0f}. Bring them near 1 with --input-scale {scale:g}.",
-                    ]
-                return [
-                    finding,
-                    f"The inputs are of a good size, so the steps were too large. Try --lr {recipe.lr / 10:g} or less.",
-                ]
+        if isinstance(layer, Sigmoid | Tanh | ReLU) and (share := _flat_share(layer, x)) >= _NEARLY_ALL:
+            size = float(np.abs(gradients.get(f"{name}.weight", 0.0)).max())
+            gradient = "zero" if size == 0 else f"at most {size:.1g}"
+            units, state = (
+                ("ReLUs", "dead") if isinstance(layer, ReLU) else (f"{type(layer).__name__.lower()}s", "saturated")
+            )
+            return [
+                f"{share:.0%} of the {units} in {name} are {state}: "
+                f"their slope is flat, and the gradient of its weights is {gradient}.",
+                _cure(recipe, largest_input),
+            ]
         x = y
     return []
+
+
+def _flat_share(layer: Layer, x: Array) -> float:
+    flat = layer.forward(x)[1].to_input(np.ones_like(x)) < _FLAT
+    if isinstance(layer, ReLU):  # it is meant to be off for many images, and dead only if it is off for all
+        flat = flat.all(axis=(0, 2, 3) if x.ndim == 4 else 1)
+    return float(np.mean(flat))
+
+
+def _cure(recipe: Recipe, largest_input: float) -> str:
+    if largest_input < _LARGE_INPUT:
+        return f"The inputs are of a good size, so the steps were too large. Try --lr {recipe.lr / 10:g} or less."
+    scale = recipe.input.scale / 10 ** round(math.log10(largest_input))
+    return f"Its inputs are too large: they reach {largest_input:,.0f}. Bring them near 1 with --input-scale {scale:g}."

@@ -24,18 +24,14 @@ def make_plan(recipe: Recipe, dataset: Dataset, rng: np.random.Generator, start:
     classes = select_classes(recipe, dataset, start)
     train, validation = whole.matched_to(classes), None
     if wanted.validation >= len(train):
-        raise MnistnnError(
-            f"--validation {wanted.validation} leaves none of the {len(train):,} images to train on."
-        )
+        raise MnistnnError(f"--validation {wanted.validation} leaves none of the {len(train):,} images to train on.")
     if wanted.validation:
         train, validation = train.hold_out(wanted.validation)
     if wanted.per_class:
         train = train.first_per_class(wanted.per_class)
 
     style = start.info.style if start else Style.of(train.images)
-    info = Info(
-        recipe=recipe, classes=classes, source=dataset.source, style=style, trained_on=(whole.fingerprint,)
-    )
+    info = Info(recipe=recipe, classes=classes, source=dataset.source, style=style, trained_on=(whole.fingerprint,))
     model = Model(info, rng)
     model.check_shape(train.images.shape[1:], dataset.source)
     if start:
@@ -56,9 +52,7 @@ def select_classes(recipe: Recipe, dataset: Dataset, start: Model | None = None)
     elif start and set(classes) <= set(start.classes):
         classes = start.classes  # a few of one's own 4s and 7s must not cost the model its other digits
     if len(classes) < 2:
-        raise MnistnnError(
-            f"Training needs two classes or more, but has only {listing(classes)}. Add another."
-        )
+        raise MnistnnError(f"Training needs two classes or more, but has only {listing(classes)}. Add another.")
     return classes
 
 
@@ -78,9 +72,7 @@ def _go_on_from(start: Model, model: Model) -> None:
         if array.shape[last:] != old[name].shape[last:]:
             raise misfit
         if last:
-            array[[model.classes.index(c) for c in shared]] = old[name][
-                [start.classes.index(c) for c in shared]
-            ]
+            array[[model.classes.index(c) for c in shared]] = old[name][[start.classes.index(c) for c in shared]]
         else:
             array[...] = old[name]
 

@@ -22,6 +22,7 @@ from mnistnn.training.calibration import fit_temperature
 from mnistnn.training.diagnosis import diagnose
 from mnistnn.training.plan import make_plan
 
+_HOPELESS_LOSS = 1e20  # behind saturated sigmoids a loss can be this large and never reach infinity
 _POINTS = 100  # on the learning curves
 
 
@@ -78,9 +79,7 @@ class Training:
             recipe = load_recipe(recipe or "book")
         recipe = recipe.changed(settings)
         if not isinstance(data, Dataset):
-            data = load_data(
-                data or (start.info if start else recipe.data).source, start.info.style if start else None
-            )
+            data = load_data(data or (start.info if start else recipe.data).source, start.info.style if start else None)
         recipe = recipe.changed({"source": data.source})
         training = cls(recipe, data, np.random.default_rng(seed), start=start, threads=threads)
         # Only a run from fresh weights can be replayed from its seed.
@@ -119,7 +118,7 @@ class Training:
         self._count += len(losses)
         self._loss += float(losses.sum())
         self._right += int(np.count_nonzero(right))
-        if not np.isfinite(self._loss):
+        if not self._loss < _HOPELESS_LOSS * self._count:  # also true of nan
             raise self._diverged()
         if self.model.info.recipe.until_all_right:
             self._watch_for_goal(right)
@@ -149,7 +148,7 @@ class Training:
 
     def _diverged(self) -> MnistnnError:
         return Diverged(
-            f"The loss is no longer finite after {self.samples:,} samples, so training stopped and nothing was "
+            f"The loss has diverged after {self.samples:,} samples, so training stopped and nothing was "
             f"saved. Try a rate well below --lr {self.model.info.recipe.lr:g}, or a smaller --input-scale."
         )
 

@@ -18,11 +18,7 @@ def marks(right: Array, symbols: str = SQUARES) -> str:
 
 def symbols_for(encoding: str | None) -> str:
     """The squares if the console has both; cp437, for one, has only the black."""
-    return (
-        SQUARES
-        if SQUARES.encode(encoding or "ascii", "ignore").decode(encoding or "ascii") == SQUARES
-        else ASCII
-    )
+    return SQUARES if SQUARES.encode(encoding or "ascii", "ignore").decode(encoding or "ascii") == SQUARES else ASCII
 
 
 def mark_rows(right: Array, symbols: str) -> Iterator[str]:
@@ -55,14 +51,10 @@ def vote_table(evaluation: Evaluation, votes: Array, most: int = 10) -> Iterator
     split = evaluation.exam.split
     rows = [["image", "true", *(f"map {number + 1}" for number in range(votes.shape[1])), "mean"]]
     for index, image in enumerate(votes[:most]):
-        cells = [
-            f"{split.classes[vote.argmax()]} ({vote.max():.0%})" for vote in (*image, image.mean(axis=0))
-        ]
+        cells = [f"{split.classes[vote.argmax()]} ({vote.max():.0%})" for vote in (*image, image.mean(axis=0))]
         rows.append([str(index), split.classes[split.labels[index]], *cells])
     right = votes.argmax(axis=2) == split.labels[:, None]
-    rows.append(
-        ["right", "", *(f"{share:.1%}" for share in right.mean(axis=0)), f"{evaluation.performance:.1%}"]
-    )
+    rows.append(["right", "", *(f"{share:.1%}" for share in right.mean(axis=0)), f"{evaluation.performance:.1%}"])
     yield from table(rows)
     yield f"Per map {right.mean():.1%}; per image, by the mean of its maps, {evaluation.performance:.1%}."
 
@@ -71,9 +63,7 @@ def comparison(names: Sequence[str], evaluations: Sequence[Evaluation]) -> Itera
     """A table of scores, and a verdict on each model against the best."""
     rows = [["weights", "right", "performance", "95% interval"]]
     for name, each in zip(names, evaluations, strict=True):
-        rows.append(
-            [name, str(each.correct), f"{each.performance:.4f}", "{:.4f} to {:.4f}".format(*each.interval)]
-        )
+        rows.append([name, str(each.correct), f"{each.performance:.4f}", "{:.4f} to {:.4f}".format(*each.interval)])
     yield from table(rows)
     best = max(range(len(names)), key=lambda index: evaluations[index].correct)
     # Any pair could have come up, so the bar rises with the number of pairs (Bonferroni).

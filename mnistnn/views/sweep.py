@@ -57,16 +57,10 @@ def to_png(judged: Judged, validation: int) -> bytes:
     colours = {"best": "#0b7a53", "noise": "#2a6fdb", "unknown": "#2a6fdb"}
     for place, (row, verdict) in enumerate(shown):
         colour = colours.get(verdict, "#777777")
-        axes.plot(
-            [100 * score for score in row.finished], [place] * len(row.finished), "o", color=colour, alpha=0.4
-        )
+        axes.plot([100 * score for score in row.finished], [place] * len(row.finished), "o", color=colour, alpha=0.4)
         if row.mean is not None:
-            axes.errorbar(
-                100 * row.mean, place, xerr=100 * (row.spread or 0), fmt="|", markersize=16, color=colour
-            )
-        axes.text(
-            1.02, place, _WORDS[verdict], transform=axes.get_yaxis_transform(), va="center", color=colour
-        )
+            axes.errorbar(100 * row.mean, place, xerr=100 * (row.spread or 0), fmt="|", markersize=16, color=colour)
+        axes.text(1.02, place, _WORDS[verdict], transform=axes.get_yaxis_transform(), va="center", color=colour)
     axes.set_yticks(range(len(shown)), [row.name for row, _ in shown])
     axes.set_ylim(len(shown) - 0.5, -0.5)
     axes.grid(axis="x", alpha=0.3)

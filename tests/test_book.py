@@ -1,0 +1,96 @@
+"""The block form against the textbook's own loop."""
+
+import numpy as np
+import pytest
+
+import mnistnn
+from mnistnn import Dataset, MnistnnError, NeuralNetwork
+from mnistnn.nn import book
+from mnistnn.threads import team
+
+
+def plain_loop(W, V, inputs, targets, rate):
+    W, V, errors = np.array(W, float, order="C"), np.array(V, float), []
+    for image, t in zip(inputs, targets, strict=True):
+        x = np.append(image, 1)
+        h = np.append(1 / (1 + np.exp(-np.dot(W, x))), 1)
+        y = 1 / (1 + np.exp(-np.dot(V, h)))
+        e = t - y
+        b = np.dot(V.T, e)
+        V += rate * np.outer(e * y * (1 - y), h)
+        W += np.outer(rate * (b * h * (1 - h))[:-1], x)
+        errors.append(e)
+    return W, V, np.array(errors)
+
+
+@pytest.fixture(scope="module")
+def samples(mnist):
+    first = mnist.train.take(slice(2000))
+    return first.images.reshape(-1, 784) / 255 * 0.99 + 0.01, np.eye(10)[first.labels] * 0.98 + 0.01
+
+
+@pytest.fixture(scope="module")
+def expected(samples):
+    fresh = NeuralNetwork(784, 200, 10, 0.1)
+    return plain_loop(fresh.W, fresh.V, *samples, 0.1)
+
+
+@pytest.mark.parametrize(("block", "threads"), [(1, 1), (7, 2), (48, 2), (50, 1), (64, 2), (2000, 2), (2500, 1)])
+def test_blocks_give_the_plain_loops_weights(samples, expected, block, threads):
+    fresh = NeuralNetwork(784, 200, 10, 0.1)
+    W, V, inputs = fresh.W, fresh.V, np.column_stack([samples[0], np.ones(2000)])
+    with team(threads) as helper:
+        errors = book.learn(W, V, inputs, samples[1], 0.1, book.find_overlaps(inputs, helper, block), helper)
+    for found, wanted in zip((W, V, errors), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize("together", [1, 300, 2000])
+def test_the_class_learns_the_same_from_one_sample_or_many(samples, expected, together):
+    network = NeuralNetwork(784, 200, 10, 0.1)
+    for start in range(0, 2000, together):
+        x, t = (np.squeeze(each[start : start + together]) for each in samples)
+        network.train(x.tolist() if start == 0 else x, t)
+        if start % 700 == 3:
+            network.evaluate(x)
+    np.testing.assert_allclose(network.W, expected[0], rtol=0, atol=1e-10)
+    outputs = network.evaluate(samples[0])
+    assert (outputs.argmax(axis=1) == samples[1].argmax(axis=1)).mean() > 0.8
+    np.testing.assert_allclose(network.evaluate(samples[0][5]), outputs[5])
+
+
+def test_a_new_rate_and_a_reused_array_do_not_reach_back_into_the_queue():
+    rng = np.random.default_rng(0)
+    inputs, targets = rng.random((2100, 3)), rng.random((2100, 2))  # more than the queue holds
+    network, reused = NeuralNetwork(3, 4, 2, 0.3), np.empty(3)
+    W, V, _ = plain_loop(network.W, network.V, inputs, targets, 0.3)
+    for reused[:], t in zip(inputs, targets, strict=True):
+        network.train(reused, t)
+    network.rate = 0.05
+    network.train(inputs[:9], targets[:9])
+    np.testing.assert_allclose(network.V, plain_loop(W, V, inputs[:9], targets[:9], 0.05)[1], rtol=0, atol=1e-10)
+
+
+def test_the_book_recipe_is_that_rule_on_that_scaling(mnist, samples):
+    data = Dataset.from_arrays(mnist.train.images[:150], mnist.train.labels[:150])
+    training = mnistnn.Training.prepare("book", data, epochs=2)
+    arrays = training.model.network.arrays
+
+    def matrices():
+        return [np.column_stack([arrays[f"dense{n}.weight"], arrays[f"dense{n}.bias"]]) for n in (1, 2)]
+
+    W, V = matrices()
+    assert (W.shape, V.shape) == ((200, 785), (10, 201))
+    assert (W.std(), W[:, -1].std(), V.std()) == pytest.approx((784**-0.5, 784**-0.5, 200**-0.5), rel=0.15)
+    wanted = plain_loop(W, V, *(np.tile(each[:150], (2, 1)) for each in samples), 0.1)
+    list(training.run())
+    for found, expected in zip(matrices(), wanted[:2], strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "targets"), [([1, 2], [1]), ([1, 2, np.nan], [1]), ([[1, 2, 3]] * 2, [1]), ("abc", [1])]
+)
+def test_the_class_refuses_wrong_samples(inputs, targets):
+    with pytest.raises(MnistnnError):
+        NeuralNetwork(3, 2, 1, 0.1).train(inputs, targets)

@@ -1,0 +1,157 @@
+"""A table gives the clean file's images and labels however it was saved, or an error that names the cause."""
+
+import gzip
+import warnings
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+from files_for_tests import as_text, table_rows
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mnistnn import MnistnnError, limits, load_data
+from mnistnn.data.dataset import Split
+from mnistnn.data.tables import read_table
+from mnistnn.errors import MnistnnWarning
+
+
+@pytest.fixture(scope="module")
+def clean(mnist):
+    return mnist.train.take(slice(20))
+
+
+def read(content, name="table.csv"):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return load_data(name).train
+
+
+def cells(rows, change):
+    return [rows[0]] + [[row[0], *(change(int(cell)) for cell in row[1:])] for row in rows[1:]]
+
+
+def label_last(rows):
+    return [[*row[1:], row[0]] for row in rows]
+
+
+def numbered(rows):
+    return [[str(index - 1) if index else "", *row] for index, row in enumerate(rows)]
+
+
+SAVINGS = {
+    "clean": as_text,
+    "no header": lambda rows: as_text(rows[1:]),
+    "label last": lambda rows: as_text(label_last(rows)),
+    "label last, no header": lambda rows: as_text(label_last(rows[1:])),
+    "capitals and spaces": lambda rows: as_text(rows, " , ").upper(),
+    "tabs": lambda rows: as_text(rows, "\t"),
+    "semicolons, CRLF": lambda rows: as_text(rows, ";", "\r\n"),
+    "CR": lambda rows: as_text(rows, ",", "\r"),
+    "quoted": lambda rows: as_text([[f'"{cell}"' for cell in row] for row in rows]),
+    "0 to 1": lambda rows: as_text(cells(rows, lambda value: str(value / 255))),
+    "no leading zero": lambda rows: as_text(cells(rows, lambda value: f"{value / 255:.4f}".lstrip("0"))),
+    "decimal commas": lambda rows: as_text(cells(rows, lambda value: f"{value / 255:.4f}".replace(".", ",")), ";"),
+    "quoted decimal commas": lambda rows: as_text(cells(rows, lambda value: f'"{value},0"')),
+    "numpy.savetxt": lambda rows: as_text([[f"{int(cell):.18e}" for cell in row] for row in rows[1:]], " "),
+    "pandas index": lambda rows: as_text(numbered(rows)),
+    "pandas index, no names": lambda rows: as_text(numbered([list(map(str, range(785))), *rows[1:]])),
+    "numbers as names": lambda rows: as_text([list(map(str, range(785))), *rows[1:]]),
+    "columns sorted as text": lambda rows: as_text(zip(*sorted(zip(*rows, strict=True)), strict=True)),
+    "title and empty rows": lambda rows: (
+        "Digits, 2027" + "," * 783 + "\n\n" + as_text(rows, ",", "\n" + "," * 784 + "\n")
+    ),
+    "title, no header": lambda rows: "My digits\n" + as_text(rows[1:]),
+    "empty columns around": lambda rows: as_text([["", *row, "", ""] for row in rows[1:]]),
+    "two files joined": lambda rows: as_text([*rows[:9], rows[0], *rows[9:]]),
+    "sep line": lambda rows: "sep=;\n" + as_text(rows, ";"),
+    "BOM": lambda rows: as_text(rows[1:]).encode("utf-8-sig"),
+    "UTF-16": lambda rows: as_text(rows, "\t", "\r\n").encode("utf-16"),
+    "Shift-JIS": lambda rows: ("手書き数字\n" + as_text(rows).replace("label", "ラベル")).encode("cp932"),
+    "gzip": lambda rows: gzip.compress(as_text(rows).encode()),
+}
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+def test_every_way_of_saving_gives_the_clean_result(clean, saving):
+    found = read(SAVINGS[saving](table_rows(clean)))
+    assert np.array_equal(found.images, clean.images)
+    assert found.names.tolist() == clean.names.tolist()
+
+
+@pytest.mark.parametrize(
+    ("names", "encoding"),
+    [(("零", "あ"), "cp932"), (("fünf", "zéro"), "cp1252"), (("a, b", "=1+1"), "utf-8"), (("お", "é"), "utf-16")],
+)
+@pytest.mark.parametrize("arrange", [list, label_last])
+def test_text_labels_stay_text_even_if_they_first_come_late(mnist, names, encoding, arrange):
+    labels = ["plain"] * 700 + list(names)  # past the first megabyte
+    rows = table_rows(mnist.test.take(slice(702)), header=False)
+    rows = [[f'"{label}"' if "," in label else label, *row[1:]] for label, row in zip(labels, rows, strict=True)]
+    assert read(as_text(arrange(rows)).encode(encoding)).names.tolist() == labels
+
+
+@pytest.mark.parametrize("inverted", [slice(None), slice(3), slice(3, None)])
+def test_inverted_ink_is_turned_back_and_mentioned(clean, inverted):
+    images = clean.images.copy()
+    images[inverted] = ~images[inverted]
+    with pytest.warns(MnistnnWarning, match="inverted"):
+        found = read(as_text(label_last(table_rows(Split(images, clean.labels, clean.classes), header=False))))
+    assert np.array_equal(found.images, clean.images)
+
+
+@pytest.mark.parametrize("cell", ["x", "", "256", "-1", "nan", "1e99", "true", "#N/A"])
+@pytest.mark.parametrize("line", [2, 9])
+def test_a_bad_cell_is_named_by_line_and_column(clean, cell, line):
+    rows = table_rows(clean)
+    rows[line - 1][40] = cell
+    with pytest.raises(MnistnnError, match=f"table.csv, line {line + 1}, column 41: "):
+        read("\n" + as_text(rows))
+
+
+def test_other_faults_are_named(clean):
+    rows = table_rows(clean)
+    fractions = cells(rows, lambda value: str(value / 255))
+    for faulty, message in (
+        ([*rows[:5], rows[5][:-9], *rows[6:]], "line 6 has 776 columns"),
+        ([rows[1][:300], *rows[2:]], "line 1 has 300 columns"),
+        ([*rows[:5], [*rows[5], "7"]], "line 6 has 786 columns"),
+        ([*rows[:5], ["", *rows[5][1:]]], "line 6, column 1: an empty cell is not a label"),
+        ([*fractions, rows[1]], "line 22, column 154: .* 0 to 1"),
+        ([*rows, fractions[1]], "line 22, column 154: .* 0 to 255"),
+        ([row[:500] for row in rows], "500 columns"),
+        (rows[:1], "no rows"),
+        ([row[1:] for row in rows], "no labels.*mnistnn predict"),
+    ):
+        with pytest.raises(MnistnnError, match=message):
+            read(as_text(faulty))
+
+
+def test_an_unlabelled_table_with_ids_has_no_labels(clean):
+    Path("test.csv").write_text(as_text(numbered([row[1:] for row in table_rows(clean)])))
+    images, names = read_table(Path("test.csv"))
+    assert names is None
+    assert np.array_equal(images, clean.images)
+
+
+def test_limits(clean, monkeypatch):
+    with pytest.raises(MnistnnError, match="limit"):
+        read("0," * 3_000_000)
+    monkeypatch.setattr(limits, "UNZIPPED_BYTES", 10_000)
+    with pytest.raises(MnistnnError, match="limit"):
+        read(gzip.compress(as_text(table_rows(clean)).encode()))
+
+
+pieces = st.sampled_from(
+    ["0", "1", "9", "255", ".", ",", ",", ",", ";", "\t", " ", '"', "\n", "a", "\0", "é", "²", "-"]
+)
+near_tables = st.lists(
+    st.lists(st.sampled_from(["0", "7", "0.5", "", "a", "300", "²"]), min_size=4, max_size=6), max_size=4
+)
+
+
+@given(st.binary() | st.lists(pieces, max_size=60).map("".join) | near_tables.map(as_text))
+def test_any_file_gives_images_or_our_error(content):
+    with suppress(MnistnnError), warnings.catch_warnings(action="ignore", category=MnistnnWarning):
+        found = read(content)
+        assert found.images.shape[0] == len(found.labels) > 0

@@ -1,0 +1,158 @@
+"""Training through the Python interface."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import mnistnn
+from mnistnn import Dataset, MnistnnError, Training, load_recipe
+from mnistnn.errors import MnistnnWarning
+from mnistnn.metrics import paired_test, seeds_test, wilson_interval
+
+
+@pytest.fixture(scope="module")
+def few(mnist):
+    return Dataset("few", lambda: mnist.train.take(slice(1100)), lambda: mnist.test.take(slice(1000)))
+
+
+def same_weights(first, second):
+    return all(np.array_equal(array, second.network.arrays[name]) for name, array in first.network.arrays.items())
+
+
+@pytest.mark.parametrize("recipe", ["book", "dense", "fast", "accurate", "fashion"])
+def test_weights_depend_on_the_seed_and_not_on_the_threads(few, recipe):
+    one, three, sixteen = (mnistnn.train(recipe, few, epochs=1, threads=count) for count in (1, 3, 16))
+    assert same_weights(one, three)
+    assert same_weights(one, sixteen)
+    assert not same_weights(one, mnistnn.train(recipe, few, epochs=1, seed=1))
+
+
+def test_pieces_and_a_short_last_batch_add_up_to_the_plain_gradient(mnist):
+    images, labels = mnist.train.images[:700], mnist.train.labels[:700]
+    settings = {"layers": [{"type": "dense"}], "optimizer": {"type": "sgd", "momentum": 0}, "schedule": {}, "loss": {}}
+    recipe = load_recipe("dense", **settings, input={}, hardest=1, epochs=1, batch_size=600, lr=0.5)
+    training, twin = (Training.prepare(recipe, Dataset.from_arrays(images, labels)) for _ in range(2))
+    assert training.rule.pieces > 1
+    W, b = (twin.model.network.arrays[f"dense1.{role}"].astype(float) for role in ("weight", "bias"))
+    batches = list(twin.rule.batches())
+    assert sorted(np.concatenate(batches)) == list(range(700))
+    for batch in batches:
+        x = images[batch].reshape(-1, 784) / 255
+        p = np.exp(x @ W.T + b)
+        error = (p / p.sum(axis=1, keepdims=True) - np.eye(10)[labels[batch]]) / 600
+        W, b = W - 0.5 * error.T @ x, b - 0.5 * error.sum(axis=0)
+    list(training.run())
+    np.testing.assert_allclose(training.model.network.arrays["dense1.weight"], W, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "settings", "floor"),
+    [
+        ("dense", {}, 0.979),
+        ("fast", {}, 0.988),
+        ("learned-filters", {}, 0.99),
+        ("learned-filters", {"classes": [], "hidden": 32}, 0.94),
+    ],
+)
+def test_recipes_reach_their_scores_and_mean_their_confidence(mnist, recipe, settings, floor):
+    model = mnistnn.train(recipe, mnist, seed=11, **settings)
+    result = mnistnn.evaluate(model)
+    assert result.performance >= floor
+    assert model.probabilities(result.exam.split.images).max(axis=1).mean() == pytest.approx(
+        result.performance, abs=0.015
+    )
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_the_lesson_ends_with_all_forty_maps_right(mnist, seed):
+    training = Training.prepare("lines", mnist, seed=seed)
+    list(training.run())
+    model, ten = training.model, training.plan.train
+    assert (model.votes(ten.images).argmax(axis=2) == ten.labels[:, None]).sum() == 40
+    assert training.streak_at < training.all_right_at == training.samples <= 30_000
+    assert mnistnn.evaluate(model).performance >= 0.7
+
+
+def test_the_lessons_maps_are_the_hand_computed_ones(mnist):
+    training = Training.prepare("lines", mnist)
+    firsts = np.sort(np.concatenate([np.flatnonzero(mnist.train.labels == digit)[:5] for digit in (4, 5)]))
+    windows = np.lib.stride_tricks.sliding_window_view(mnist.train.images[firsts].astype(int), (5, 5), axis=(1, 2))
+    lines = [windows[..., 2], windows[..., 2, :], windows.diagonal(0, 3, 4), windows[..., ::-1].diagonal(0, 3, 4)]
+    pooled = np.stack([line.sum(axis=-1).reshape(10, 3, 8, 3, 8).max(axis=(2, 4)) for line in lines], axis=1)
+    np.testing.assert_allclose(training.rule.samples, pooled.reshape(40, 9) / 1000, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "settings", "words"),
+    [
+        (
+            "lines",
+            {"input_scale": 1, "samples": 400},
+            ["chance level", "saturated", "zero", "1,275", "--input-scale 0.001"],
+        ),
+        ("book", {"input_scale": 100, "epochs": 1}, ["saturated", "--input-scale"]),
+        ("dense", {"lr": 1e-9, "optimizer.adam_lr": 1e-9, "epochs": 1}, ["chance level", "--lr"]),
+    ],
+)
+def test_a_run_that_fails_to_learn_says_why(few, recipe, settings, words):
+    with pytest.warns(MnistnnWarning) as caught:
+        mnistnn.train(recipe, few, **settings)
+    said = " ".join(str(each.message) for each in caught)
+    assert [word for word in words if word not in said] == []
+
+
+def test_validation_images_are_never_trained_on_and_are_the_same_for_every_seed(few):
+    first, second = (Training.prepare("dense", few, seed=seed, validation=100).plan for seed in (0, 1))
+    assert (len(first.train), len(first.validation)) == (1000, 100)
+    assert not {image.tobytes() for image in first.train.images} & {
+        image.tobytes() for image in first.validation.images
+    }
+    assert np.array_equal(first.validation.images, second.validation.images)
+
+
+def test_image_size_and_classes_come_from_the_data():
+    rng = np.random.default_rng(0)
+    labels, images = rng.integers(0, 3, 600), rng.integers(0, 60, (600, 14, 19))
+    images[np.arange(600), 2 + 4 * labels] = 255
+    names = np.array(["top", "middle", "bottom"])[labels]
+    model = mnistnn.train("fast", Dataset.from_arrays(images, names), epochs=8, batch_size=64)
+    assert model.predict(images).tolist() == names.tolist()
+    assert model.predict(images[0] / 255).tolist() == [names[0]]
+    with pytest.raises(MnistnnError, match="28x28.*14x19"):
+        model.predict(np.zeros((2, 28, 28)))
+
+
+def test_going_on_keeps_what_was_learnt_and_matches_classes_by_name(mnist, weights):
+    start, images = mnistnn.load_model(weights("fast")), mnist.test.images[:200]
+    two = Dataset("two", lambda: mnist.train.take(slice(500)).matched_to(["7", "2"]))
+    assert np.array_equal(Training.prepare(data=two, start=start).model.scores(images), start.scores(images))
+    narrowed = Training.prepare(data=mnist, start=start, classes=[7, 2]).model
+    assert np.array_equal(narrowed.labels(images), start.scores(images)[:, [7, 2]].argmax(axis=1))
+    further = mnistnn.train(data=two, start=start, epochs=1)
+    assert further.info.history[-1].samples == start.info.history[-1].samples + len(two.train)
+    with pytest.raises(MnistnnError, match="other layers"):
+        mnistnn.train("dense", mnist, start=start)
+
+
+@pytest.mark.parametrize(("correct", "total"), [(0, 5), (9744, 10000), (40, 40)])
+def test_the_interval_is_wilsons(correct, total):
+    assert wilson_interval(correct, total) == pytest.approx(
+        stats.binomtest(correct, total).proportion_ci(method="wilson"), abs=1e-6
+    )
+
+
+@pytest.mark.parametrize(("wins", "losses"), [(0, 6), (12, 12), (48, 70), (3000, 3100)])
+def test_the_paired_test_is_the_exact_binomial(wins, losses):
+    first = np.array([True] * wins + [False] * losses + [True, False])
+    second = np.array([False] * wins + [True] * losses + [True, False])
+    assert paired_test(first, second) == pytest.approx((wins, losses, stats.binomtest(wins, wins + losses).pvalue))
+
+
+def test_the_seeds_test_rarely_sees_a_difference_that_is_not_there():
+    rng = np.random.default_rng(0)
+
+    def runs(accuracy):
+        return rng.random((3, 2000)) < rng.normal(accuracy, 0.004, (3, 1))
+
+    assert np.mean([seeds_test(runs(0.95), runs(0.95)) < 0.05 for _ in range(300)]) <= 0.05
+    assert np.mean([seeds_test(runs(0.95), runs(0.90)) < 0.05 for _ in range(50)]) > 0.9

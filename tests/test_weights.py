@@ -1,0 +1,99 @@
+"""The weights file: old ones keep opening, and bad ones are explained."""
+
+import io
+import json
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mnistnn import MnistnnError, load_model
+
+# Never regenerate these: they stand for the files that users have kept.
+STORED = Path(__file__).parent / "format1"
+EXPECTED = json.loads((STORED / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_format_1_opens_whole_and_answers_as_it_did(name, mnist):
+    model, images = load_model(STORED / name), mnist.test.images[:3]
+    np.testing.assert_allclose(model.scores(images), EXPECTED[name]["scores"], atol=1e-5)
+    np.testing.assert_allclose(model.probabilities(images), EXPECTED[name]["probabilities"], atol=1e-4)
+    model.save("again.npz")
+    with np.load(STORED / name) as before, np.load("again.npz") as after:
+        assert json.loads(str(before["mnistnn"])) == json.loads(str(after["mnistnn"]))
+        assert all(np.array_equal(before[key], after[key]) for key in before if key != "mnistnn")
+
+
+def entries():
+    with np.load(STORED / "cnn.npz") as saved:
+        return dict(saved)
+
+
+def described(**changes):
+    return {"mnistnn": json.dumps(json.loads(str(entries()["mnistnn"])) | changes)}
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"mnistnn": None}, "not a weights file"),
+        ({"mnistnn": "{"}, "damaged description"),
+        (described(format=2, recipe="of a new kind"), "format 2.*Upgrade"),
+        (described(classes=["a"]), "damaged description"),
+        (described(recipe={"layers": [{"type": "dense", "units": 10**9}]}), "limit"),
+        ({"conv1.weight": None}, "lacks the array `conv1.weight`"),
+        ({"dense2.bias": np.zeros(9)}, r"`dense2.bias`.*\(9,\).*\(10,\)"),
+        ({"dense2.bias": np.zeros(10**6)}, "`dense2.bias`.*too large"),
+        ({"dense2.bias": np.full(10, np.nan)}, "nan"),
+        ({"dense2.bias": np.array([print] * 10)}, "pickled"),
+    ],
+)
+def test_a_faulty_file_is_explained(changes, message):
+    np.savez("faulty.npz", **{key: value for key, value in (entries() | changes).items() if value is not None})
+    with pytest.raises(MnistnnError, match=f"faulty.npz.*{message}"):
+        load_model("faulty.npz")
+
+
+def test_a_cut_file_is_explained():
+    Path("cut.npz").write_bytes((STORED / "cnn.npz").read_bytes()[:-200])
+    with pytest.raises(MnistnnError, match="cut short"):
+        load_model("cut.npz")
+
+
+def damaged(content, place, patch):
+    place = int(place * len(content))
+    return content[:place] + patch + content[place + len(patch) :]
+
+
+@settings(max_examples=200)
+@given(st.floats(0, 1), st.binary(min_size=1, max_size=4))
+def test_damage_anywhere_gives_the_true_model_or_our_error(place, patch):
+    Path("any.npz").write_bytes(damaged((STORED / "lines.npz").read_bytes(), place, patch))
+    with suppress(MnistnnError):
+        found, true = (load_model(path).network.arrays for path in ("any.npz", STORED / "lines.npz"))
+        assert all(np.array_equal(found[name], true[name]) for name in true)
+
+
+@settings(max_examples=200)
+@given(
+    st.sampled_from(["mnistnn.npy", "dense1.bias.npy"]),
+    st.floats(0, 1),
+    st.text("-9e,(){'\"OV<|", min_size=1, max_size=3),
+    st.booleans(),
+)
+def test_any_content_in_a_sound_zip_gives_a_model_or_our_error(victim, place, patch, in_header):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(STORED / "lines.npz") as source, zipfile.ZipFile(packed, "w") as target:
+        for name in source.namelist():
+            content, cut = source.read(name), 70 if in_header else None
+            if name == victim:
+                content = damaged(content[:cut], place, patch.encode()) + content[cut or len(content) :]
+            target.writestr(name, content)
+    Path("any.npz").write_bytes(packed.getvalue())
+    with suppress(MnistnnError):
+        assert load_model("any.npz").scores(np.zeros((28, 28))).shape == (1, 2)
