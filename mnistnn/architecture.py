@@ -45,7 +45,7 @@ class Architecture:
         for number, layer in enumerate(recipe.layers, 1):
             self._where = f"Recipe {recipe.name}: layer {number} ({layer.__struct_config__.tag})"
             self._add(layer)
-        if self.shape != (classes,):
+        if list(self.shape) != [classes]:
             raise self._misfit(f'must end with {classes} outputs, one per class. End with {{ type = "dense" }}')
         self.network = Network(self.layers)
 
@@ -57,7 +57,7 @@ class Architecture:
         spread the cost of each NumPy call, and of reading the weights, over more images. The
         number depends on the network alone, so the result is the same for any number of threads.
         """
-        wanted = max(25_000_000 / self.multiplications, 1_000 * self.weights / self.multiplications, 16)
+        wanted = max(25_000_000 / self.multiplications, 400 * self.weights / self.multiplications, 32)
         return max(1, min(2 ** round(math.log2(wanted)), 256, limits.ACTIVATIONS // 2 // self.values))
 
     def _add(self, layer: spec.Layer) -> None:
@@ -140,7 +140,7 @@ class Architecture:
         # Drawn in float32 whatever the dtype, so that a float64 replay starts from the same weights.
         if self.recipe.init == "uniform":
             return self.rng.random(shape, np.float32).astype(self.dtype)
-        return (self.rng.standard_normal(shape, np.float32) * inputs**-0.5).astype(self.dtype)
+        return np.asarray(self.rng.standard_normal(shape, np.float32) * inputs**-0.5, self.dtype)
 
     def _maps(self) -> tuple[int, ...]:
         if len(self.shape) == 1:

@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from gzip import BadGzipFile
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Any, cast
@@ -28,7 +29,7 @@ def open_unzipped(path: Path) -> Iterator[IO[bytes]]:
         with path.open("rb") as file:
             zipped = file.peek(2).startswith(GZIP_MAGIC)
             yield cast(IO[bytes], cast(Any, igzip).IGzipFile(fileobj=file)) if zipped else file
-    except (EOFError, igzip.BadGzipFile, isal_zlib.error):
+    except (EOFError, BadGzipFile, cast(type[Exception], isal_zlib.error)):
         raise MnistnnError(f"{path} is a damaged or cut gzip file. Download or copy it again.") from None
     except OSError as error:
         raise MnistnnError(f"Cannot read {path}: {error.strerror or error}.") from None

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from functools import cache
@@ -67,12 +68,11 @@ def cli():
 @pytest.fixture(scope="session")
 def program():
     """program("soffice") is that program's path. Without it the test is skipped, but never in CI."""
-    import shutil
 
     def find(*names):
-        for name in names:
-            if path := shutil.which(name):
-                return path
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
+        path = next(filter(None, map(shutil.which, names)), None)
+        if path is None:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
+        return path
 
     return find

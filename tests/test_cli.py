@@ -170,3 +170,11 @@ def test_version_and_shell_completion(cli):
     ):
         shell = {"_MNISTNN_COMPLETE": "bash_complete", "COMP_WORDS": typed, "COMP_CWORD": str(typed.count(" "))}
         assert cli(env=shell).stdout.strip() == offered
+
+
+def test_weights_find_their_data_from_any_folder_without_naming_the_user(cli, small):
+    home = {"HOME": str(Path.cwd())}
+    cli("train", "--data", small, "--epochs", 1, env=home)
+    with np.load("weights.npz") as saved:
+        assert Path.cwd().name not in str(saved["mnistnn"])
+    assert objects(cli("evaluate", "../weights.npz", "--json", cwd=small, env=home))[0]["total"] == 300

@@ -54,6 +54,7 @@ SAVINGS = {
     "decimal commas": lambda rows: as_text(cells(rows, lambda value: f"{value / 255:.4f}".replace(".", ",")), ";"),
     "quoted decimal commas": lambda rows: as_text(cells(rows, lambda value: f'"{value},0"')),
     "numpy.savetxt": lambda rows: as_text([[f"{int(cell):.18e}" for cell in row] for row in rows[1:]], " "),
+    "full-width labels": lambda rows: as_text([[chr(0xFF10 + int(row[0])), *row[1:]] for row in rows[1:]]),
     "pandas index": lambda rows: as_text(numbered(rows)),
     "pandas index, no names": lambda rows: as_text(numbered([list(map(str, range(785))), *rows[1:]])),
     "numbers as names": lambda rows: as_text([list(map(str, range(785))), *rows[1:]]),

@@ -118,7 +118,7 @@ def test_image_size_and_classes_come_from_the_data():
     model = mnistnn.train("fast", Dataset.from_arrays(images, names), epochs=8, batch_size=64)
     assert model.predict(images).tolist() == names.tolist()
     assert model.predict(images[0] / 255).tolist() == [names[0]]
-    with pytest.raises(MnistnnError, match="28x28.*14x19"):
+    with pytest.raises(MnistnnError, match=r"28x28.*14x19"):
         model.predict(np.zeros((2, 28, 28)))
 
 

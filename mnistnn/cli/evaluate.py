@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def _count_or_all(ctx: click.Context, param: click.Parameter, text: str) -> int | None:
-    return None if text.lower() == "all" else int(click.IntRange(min=0).convert(text, param, ctx))
+    return None if text.lower() == "all" else int(click.IntRange(min=0)(text, param, ctx))
 
 
 @click.command()

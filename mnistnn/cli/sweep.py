@@ -49,7 +49,8 @@ def _grid(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) ->
     multiple=True,
     required=True,
     callback=_grid,
-    help="Values to try for hidden (100x50 is two layers), lr, epochs or any recipe key, such as optimizer.momentum. May be repeated.",
+    help="Values to try for hidden (100x50 is two layers), lr, epochs or any recipe key, "
+    "such as optimizer.momentum. May be repeated.",
 )
 @click.option("--seeds", metavar="N", type=click.IntRange(min=1), default=3, help="Runs of each setting (default 3).")
 @data_option
@@ -134,9 +135,7 @@ def sweep(
     if not best:
         raise MnistnnError("Every setting diverged, so there is no winner. Try smaller values of lr.")
     if not as_json:
-        click.echo(
-            f"Results are in {output}. Train the winner on all the images: mnistnn train --config {output / 'best.toml'}"
-        )
+        click.echo(f"Results are in {output}. To train the winner: mnistnn train --config {output / 'best.toml'}")
         if performance is None:
             click.echo(f"{Path(dataset.source).name} has no test split, so there is no performance score.")
         else:

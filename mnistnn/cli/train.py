@@ -28,7 +28,7 @@ _POSITIVE = Finite(min=0, min_open=True)
 
 
 def _sizes(ctx: click.Context, param: click.Parameter, text: str | None) -> list[int] | None:
-    return None if text is None else [_COUNT.convert(size, param, ctx) for size in text.split(",")]
+    return None if text is None else [_COUNT(size, param, ctx) for size in text.split(",")]
 
 
 @click.command()
@@ -94,7 +94,7 @@ def train(
     earlier = load_model(start) if start else None
     training = Training.prepare(config, data, seed=seed, start=earlier, threads=threads, **settings)
     model, dataset = training.model, training.dataset
-    check_output(path, inputs=[dataset.source])
+    check_output(path, inputs=[Path(dataset.source).expanduser()])
     exam = set_exam([model], dataset, quiet=True) if dataset.test else None  # a fault in it should show now
 
     if exam and exam.kind == "training":

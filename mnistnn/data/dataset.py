@@ -80,7 +80,7 @@ class Split:
 class Dataset:
     """A source's splits, each read when it is first asked for."""
 
-    source: str  # a name or an absolute path, from which `load_data` finds it again
+    source: str  # a name or a whole path, from which `load_data` finds it again
     read_train: Callable[[], Split] | None
     read_test: Callable[[], Split] | None = None
 
@@ -105,10 +105,13 @@ class Dataset:
 
 
 def class_name(label: object) -> str:
-    """One spelling for a label: 5, 5.0, ' 5' and '5,0' are all '5'."""
+    """One spelling for a label: 5, 5.0, ' 05', '5,0' and '5e+00' are all '5'."""
     text = (label.decode(errors="replace") if isinstance(label, bytes) else str(label)).strip()
-    whole = re.fullmatch(r"\+?(-?\d+)[.,]0+", text) or re.fullmatch(r"(\d)[.,]0+[eE]\+0+", text)
-    return whole[1] if whole else text
+    if re.fullmatch(r"\d+|\+?\d+[.,]\d+|\d([.,]\d+)?[eE][-+]?\d\d?", text):
+        value = float(text.replace(",", "."))
+        if value.is_integer() and value < 1e15:
+            return str(int(value))
+    return text
 
 
 def natural_order(name: str) -> list[str]:

@@ -31,4 +31,4 @@ def open_npz(path: Path) -> Dataset:
     found = {x: partial(read, x, "y" + x[1:]) for x in ("x_train", "x", "x_test") if x in spelt}
     if not found:
         raise MnistnnError(f"{path} holds {listing(archive.names, 5)}, but data needs x_train and y_train.")
-    return Dataset(str(path.resolve()), found.get("x_train") or found.get("x"), found.get("x_test"))
+    return Dataset(str(path), found.get("x_train") or found.get("x"), found.get("x_test"))

@@ -1,5 +1,6 @@
 """Finds the reader for a `--data` argument."""
 
+import os
 from pathlib import Path
 
 from mnistnn.data import idx
@@ -14,18 +15,28 @@ def load_data(source: str | Path = "mnist", style: Style | None = None) -> Datas
 
     Pictures are prepared in `style`: pass a model's, or leave it out for MNIST's.
     """
-    path = Path(source).expanduser()
+    path = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib would refuse a file named ~x.csv)
     if isinstance(source, str) and (source in CATALOGUE or (source.lower() in CATALOGUE and not path.exists())):
         return _load_named(source.lower())
-    if path.is_dir():
-        if files := idx.find_files(path):
-            return idx.open_files(files, str(path.resolve()))
-        from mnistnn.data.folders import open_folder
+    dataset = _open_folder(path, style or Style()) if path.is_dir() else _open_file(path)
+    # Weights files remember their source and get passed on, so the user's own name stays out of it.
+    whole, home = path.resolve(), Path.home().resolve()
+    dataset.source = str("~" / whole.relative_to(home) if home.name and whole.is_relative_to(home) else whole)
+    return dataset
 
-        return open_folder(path, style or Style())
+
+def _open_folder(path: Path, style: Style) -> Dataset:
+    if files := idx.find_files(path):
+        return idx.open_files(files, str(path))
+    from mnistnn.data.folders import open_folder
+
+    return open_folder(path, style)
+
+
+def _open_file(path: Path) -> Dataset:
     if not path.is_file():
-        hint = suggestion(str(source), CATALOGUE) or " Check --data."
-        raise MnistnnError(f"{source} is not a file, a folder or the name of a data set.{hint}")
+        hint = suggestion(str(path), CATALOGUE) or " Check --data."
+        raise MnistnnError(f"{path} is not a file, a folder or the name of a data set.{hint}")
     if path.suffix.lower() == ".npz":
         from mnistnn.data.npz import open_npz
 

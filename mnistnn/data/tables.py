@@ -43,7 +43,7 @@ def open_table(path: Path) -> Dataset:
         images, names = read_table(path, need_labels=True)
         return Split.from_names(images, np.asarray(names), path)
 
-    return Dataset(str(path.resolve()), read)
+    return Dataset(str(path), read)
 
 
 def read_table(path: Path, *, need_labels: bool = False) -> Table:
@@ -103,7 +103,8 @@ def _telling_bytes(path: Path) -> bytes:
 
 def _read_rows(rows: Iterator[Line], layout: Layout, path: Path) -> Table:
     count = len(layout.pixels)
-    pixels, names, full_ink = bytearray(), [], 0
+    pixels, full_ink = bytearray(), 0
+    names: list[str] = []
     while chunk := list(islice(rows, max(1, _CHUNK_CELLS // count))):
         try:
             labels, texts = zip(*(_take_apart(text, layout) for _, text in chunk), strict=True)
@@ -163,7 +164,8 @@ def _read_cells(line: Line, layout: Layout, path: Path) -> tuple[str, list[float
     cells += [""] * (layout.width - found)
     if found > layout.width or found < layout.pixels.stop - 1:
         raise MnistnnError(
-            f"{path}, line {line_number} has {found:,} columns, but the table has {layout.width:,}. Mend or remove that line."
+            f"{path}, line {line_number} has {found:,} columns, but the table has {layout.width:,}. "
+            "Mend or remove that line."
         )
     if layout.label is not None and not 0 < len(cells[layout.label]) <= limits.LABEL_LENGTH:
         raise _bad_cell(path, line_number, layout.label, cells[layout.label], "a label")

@@ -102,7 +102,9 @@ class Dropout(Layer):
     def forward(self, x: Array, noise: Noise = None) -> tuple[Array, Backward]:
         if noise is None:
             return x, Backward(lambda dy: dy)
-        gain = (noise.random(x.shape, np.float32) >= self.rate).astype(x.dtype)
+        # Four 16-bit random numbers from each raw 64, since drawing them is most of the work.
+        draws = noise.bit_generator.random_raw(x.size // 4 + 1).view(np.uint16)[: x.size].reshape(x.shape)
+        gain = (draws >= int(self.rate * 2**16)).astype(x.dtype)
         gain *= 1 / (1 - self.rate)
         return x * gain, Backward(lambda dy: dy * gain)
 

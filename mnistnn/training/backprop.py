@@ -1,6 +1,7 @@
 """True back-propagation, a batch at a time."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,17 @@ from mnistnn.threads import Team
 
 Step = tuple[Array, Array]  # for each sample of one step: its loss, and whether the answer was right
 
+_PART_SIZE = 80_000  # weights that one thread updates at a time
+_WORTH_SHARING = 15_000_000  # multiplications in one batch's way forward
+
+
+class _Part(NamedTuple):
+    """Some rows of one learned array, with their optimizer."""
+
+    name: str
+    rows: slice
+    optimizer: Optimizer
+
 
 class Backpropagation:
     def __init__(self, model: Model, split: Split, rng: np.random.Generator) -> None:
@@ -23,12 +35,14 @@ class Backpropagation:
         self.length = self.recipe.samples or self.recipe.epochs * len(self.samples)
         self.micro_batch = model.architecture.micro_batch
         self.order_rng = rng
-        self.optimizers = self._make_optimizers()
+        self.parts = list(self._make_parts())
 
         # A batch is cut into even pieces, whatever the number of threads. Each piece has its own
         # random numbers and the gradients are added in order, so the threads' timing changes nothing.
         size = min(self.recipe.batch_size, len(self.samples))
         self.pieces = -(-size // (self.micro_batch * (1 if self.recipe.hardest == 1 else 2)))
+        if size * model.architecture.multiplications >= _WORTH_SHARING:
+            self.pieces += self.pieces % 2  # cores come in even numbers
         self.piece_rngs = rng.spawn(self.pieces)
 
     def batches(self) -> Iterator[Array]:
@@ -61,17 +75,17 @@ class Backpropagation:
 
         losses, right, gradients = zip(*team.share(measure, range(-(-len(batch) // size))), strict=True)
 
-        def update(name: str) -> None:
-            total = gradients[0][name]
+        def update(part: _Part) -> None:
+            total = gradients[0][part.name][part.rows]
             for piece in gradients[1:]:
-                total += piece[name]
-            self.optimizers[name].step(total, pace)
+                total += piece[part.name][part.rows]
+            part.optimizer.step(total, pace)
 
-        if len(gradients) > 1:
-            team.share(update, list(self.optimizers))
+        if len(gradients) > 1 or self.parts[0].optimizer.weight.size > _PART_SIZE // 2:
+            team.share(update, self.parts)
         else:  # too little work to wake a thread for
-            for name in self.optimizers:
-                update(name)
+            for part in self.parts:
+                update(part)
         return np.concatenate(losses), np.concatenate(right)
 
     def _measure(self, chosen: Array, share: float, rng: np.random.Generator) -> tuple[Array, Array, dict[str, Array]]:
@@ -88,23 +102,25 @@ class Backpropagation:
             _, dy = self.loss.measure(outputs, labels[hardest])
         return losses, right, self.network.gradients(ways_back, dy * share)
 
-    def _make_optimizers(self) -> dict[str, Optimizer]:
-        """One for each array, the largest first, so that the threads finish together."""
+    def _make_parts(self) -> Iterator[_Part]:
+        """The largest arrays first, so that the threads finish together."""
         rate, settings = self.recipe.lr, self.recipe.optimizer
         last_layer = self.network.layers[-1][0]
-        optimizers: dict[str, Optimizer] = {}
         for name, array in sorted(self.network.learned.items(), key=lambda item: -item[1].size):
             bias = array.ndim == 1
             decay = 0.0 if bias else settings.decay
-            if settings.type == "sgd":
-                optimizers[name] = SGD(array, rate, settings.momentum, decay)
-            elif settings.type == "adamw":
-                optimizers[name] = AdamW(array, rate, settings.momentum, decay, settings.beta2)
-            elif bias or name.startswith(f"{last_layer}."):
-                optimizers[name] = AdamW(array, settings.adam_lr, settings.momentum, decay, settings.beta2)
-            else:
-                optimizers[name] = Muon(array, rate, settings.momentum, decay)
-        return optimizers
+            if settings.type == "muon" and not bias and not name.startswith(f"{last_layer}."):
+                yield _Part(name, slice(None), Muon(array, rate, settings.momentum, decay))
+                continue
+            # SGD and AdamW treat each weight by itself, so a large array can be done in bands of rows.
+            bands = -(-array.size // _PART_SIZE)
+            height = -(-len(array) // bands)
+            for rows in (slice(top, top + height) for top in range(0, len(array), height)):
+                if settings.type == "sgd":
+                    yield _Part(name, rows, SGD(array[rows], rate, settings.momentum, decay))
+                else:
+                    adam_rate = settings.adam_lr if settings.type == "muon" else rate
+                    yield _Part(name, rows, AdamW(array[rows], adam_rate, settings.momentum, decay, settings.beta2))
 
 
 def trainable_part(model: Model, split: Split) -> tuple[Network, Array, Array]:

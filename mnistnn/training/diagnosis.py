@@ -60,7 +60,7 @@ def _inspect_layers(model: Model, probe: Split) -> list[str]:
 def _flat_share(layer: Layer, x: Array) -> float:
     flat = layer.forward(x)[1].to_input(np.ones_like(x)) < _FLAT
     if isinstance(layer, ReLU):  # it is meant to be off for many images, and dead only if it is off for all
-        flat = flat.all(axis=(0, 2, 3) if x.ndim == 4 else 1)
+        return float(np.mean(flat.all(axis=(0, 2, 3) if x.ndim == 4 else 1)))
     return float(np.mean(flat))
 
 

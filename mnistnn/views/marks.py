@@ -78,4 +78,4 @@ def comparison(names: Sequence[str], evaluations: Sequence[Evaluation]) -> Itera
         p = f"p = {test.p:.2g}" if test.p >= 1e-4 else "p < 0.0001"
         yield ""
         yield f"Against {names[other]}, {names[best]} {verdict}."
-        yield f"It alone gets {test.only_first} images right, and the other alone {test.only_second} (McNemar's paired test, {p})."
+        yield f"Images that only one gets right: {test.only_first} to {test.only_second} (McNemar's paired test, {p})."
