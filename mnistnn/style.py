@@ -51,7 +51,7 @@ def stroke_width(ink: Array) -> Array:
 
 def _spans(ink: Array) -> Array:
     """(2, images): the height and the width of each image's ink."""
-    rows, columns = ink.any(axis=2), ink.any(axis=1)
+    rows, columns = ink.max(axis=2), ink.max(axis=1)
     return np.array([on.shape[1] - on.argmax(axis=1) - on[:, ::-1].argmax(axis=1) for on in (rows, columns)])
 
 

@@ -1,5 +1,6 @@
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,12 +9,12 @@ import click
 from mnistnn.cli.common import FILE, echo_json, json_option, note
 
 if TYPE_CHECKING:
-    from concurrent.futures import Future
-
+    from mnistnn.errors import MnistnnError
     from mnistnn.handwriting.picture import Picture
     from mnistnn.model import Model
     from mnistnn.reading import Digit, Reading
-    from mnistnn.views.reading import Panel
+
+_MOST_SHOWN = 40
 
 
 @click.command()
@@ -38,94 +39,93 @@ def predict(
     """
     from mnistnn.data.tables import is_table
     from mnistnn.errors import MnistnnError
-    from mnistnn.handwriting.picture import opening_ahead
 
     paths, failed = _expanded(files, show)
     tables = {path for path in paths if is_table(path)}
     pictures = [path for path in paths if path not in tables]
     if output and tables and pictures:
-        raise click.UsageError("-o writes either a table's answers or pictures' answers. Read them separately.")
+        raise click.UsageError("-o writes the answers for tables or for pictures. Read them separately.")
+    sources = _with_first_opened(pictures)
 
-    # The first picture is decoded while SciPy and the model load.
-    with opening_ahead(pictures) as opened:
-        from mnistnn.reading import packaged_model
-        from mnistnn.weights import load_model
+    from mnistnn.reading import packaged_model, read_pictures
+    from mnistnn.weights import load_model
 
-        _check_outputs(show, output, [*paths, *filter(None, [weights])])
-        model = load_model(weights) if weights else packaged_model()
-        rows: list[tuple[object, ...]] = []
-        panels: list[Panel] = []
+    _check_outputs(show, output, [*paths, *filter(None, [weights])])
+    model = load_model(weights) if weights else packaged_model()
+    rows: list[tuple[object, ...]] = []
+    shown: list[tuple[Path, Reading]] = []
+    with closing(read_pictures(sources, model)) as readings:
         for path in paths:
-            try:
-                if path in tables:
-                    _read_table(path, model, as_json, bool(output), rows, panels if show else None)
-                else:
-                    _read_picture(path, next(opened), model, as_json, rows, panels if show else None)
-            except MnistnnError as error:
-                note(f"Error: {error}")
+            reading = _read_table(path, model) if path in tables else next(readings)
+            if isinstance(reading, MnistnnError):
+                note(f"Error: {reading}")
                 failed = True
+                continue
+            if path in tables:
+                rows += enumerate((digit.label for digit in reading.digits), len(rows) + 1)
+                if as_json or not output:
+                    _print_table(path, reading, as_json)
+            else:
+                rows.append((path, reading.text, f"{reading.confidence:.4f}" if reading.lines else ""))
+                _print_picture(path, reading, as_json)
+            if show and len(shown) < _MOST_SHOWN:
+                shown.append((path, reading))
 
     # With a table missing, the ids of a submission would belong to the wrong images.
     if output and rows and not (tables and failed):
         _save_rows(output, [("ImageId", "Label") if tables else ("file", "text", "confidence"), *rows])
         note(f"Saved {len(rows):,} {'answers' if len(rows) > 1 else 'answer'} to {output}")
-    if show and panels:
-        from mnistnn.views.reading import MOST_PANELS, save_panels
+    if show and shown:
+        from mnistnn.handwriting.picture import open_picture
+        from mnistnn.views.reading import Panel, save_panels
 
-        save_panels(panels, show)
-        note(f"Saved {show}" + f", with the first {MOST_PANELS} files" * (len(paths) > MOST_PANELS))
+        save_panels((Panel(p.name, seen, None if p in tables else open_picture(p)) for p, seen in shown), show)
+        note(f"Saved {show}" + f", with the first {_MOST_SHOWN} files" * (len(paths) > _MOST_SHOWN))
     if failed:
         raise click.exceptions.Exit(1)
 
 
-def _read_picture(
-    path: Path,
-    opening: "Future[Picture]",
-    model: "Model",
-    as_json: bool,
-    rows: list[tuple[object, ...]],
-    panels: "list[Panel] | None",
-) -> None:
-    from mnistnn.reading import read_picture
+def _with_first_opened(paths: list[Path]) -> "list[Path | Picture]":
+    """Decodes it while SciPy loads. For one large photo, these two are most of the wait."""
+    from concurrent.futures import ThreadPoolExecutor
+    from importlib import import_module
 
-    reading = read_picture(picture := opening.result(), model)
+    from mnistnn.handwriting.picture import open_picture
+
+    if not paths:
+        return []
+    with ThreadPoolExecutor(1) as helper:
+        first = helper.submit(open_picture, paths[0])
+        import_module("mnistnn.reading")
+    return [paths[0] if first.exception() else first.result(), *paths[1:]]
+
+
+def _read_table(path: Path, model: "Model") -> "Reading | MnistnnError":
+    from mnistnn.data.tables import read_table
+    from mnistnn.errors import MnistnnError
+    from mnistnn.reading import Reading, read_images
+
+    try:
+        images = read_table(path).images
+        model.check_shape(images.shape[1:], path)
+    except MnistnnError as error:
+        return error
+    return Reading([read_images(images, model)])
+
+
+def _print_table(path: Path, reading: "Reading", as_json: bool) -> None:
+    for number, digit in enumerate(reading.digits, 1):
+        if as_json:
+            echo_json(file=str(path), row=number, text=digit.label, digits=[_fields(digit)])
+        else:
+            click.echo(f"{path}, row {number}: {_answer(digit)}")
+
+
+def _print_picture(path: Path, reading: "Reading", as_json: bool) -> None:
     if as_json:
         echo_json(file=str(path), text=reading.text, digits=[_fields(digit) for digit in reading.digits])
     else:
         click.echo("\n".join(_described(str(path), reading)))
-    rows.append((path, reading.text, f"{reading.confidence:.4f}" if reading.lines else ""))
-    _add_panel(panels, path, reading, picture)
-
-
-def _read_table(
-    path: Path,
-    model: "Model",
-    as_json: bool,
-    quiet: bool,
-    rows: list[tuple[object, ...]],
-    panels: "list[Panel] | None",
-) -> None:
-    from mnistnn.data.tables import read_table
-    from mnistnn.reading import Reading, read_images
-
-    images = read_table(path).images
-    model.check_shape(images.shape[1:], path)
-    digits = read_images(images, model)
-    for number, digit in enumerate(digits, 1):
-        if as_json:
-            echo_json(file=str(path), row=number, text=digit.label, digits=[_fields(digit)])
-        elif not quiet:
-            click.echo(f"{path}, row {number}: {_answer(digit)}")
-        rows.append((len(rows) + 1, digit.label))
-    _add_panel(panels, path, Reading([digits]), None)
-
-
-def _add_panel(panels: "list[Panel] | None", path: Path, reading: "Reading", picture: "Picture | None") -> None:
-    if panels is not None:
-        from mnistnn.views.reading import MOST_PANELS, Panel
-
-        if len(panels) < MOST_PANELS:
-            panels.append(Panel(path.name, reading, picture))
 
 
 def _expanded(files: Iterable[Path], show: Path | None) -> tuple[list[Path], bool]:
@@ -204,9 +204,9 @@ def _save_rows(path: Path, rows: list[tuple[object, ...]]) -> None:
         return f"'{cell}" if re.match(r"\s*[=+@-]|[\t\r]", cell) and not re.fullmatch(r"-\d+", cell) else cell
 
     text = io.StringIO()
+    plain, quoted = csv.writer(text, lineterminator="\n"), csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL)
     for row in rows:
         cells = [inert(str(cell)) for cell in row]
         # Some spreadsheets also part cells at these, which would let a formula start in mid-name.
-        quoting = csv.QUOTE_ALL if re.search(r"[;\t\r]", "".join(cells)) else csv.QUOTE_MINIMAL
-        csv.writer(text, lineterminator="\n", quoting=quoting).writerow(cells)
+        (quoted if re.search(r"[;\t\r]", "".join(cells)) else plain).writerow(cells)
     write_bytes(path, text.getvalue().encode(errors="backslashreplace"))

@@ -8,7 +8,7 @@ import numpy as np
 from mnistnn.data.dataset import Dataset, Split
 from mnistnn.errors import MnistnnError, listing, warn
 from mnistnn.handwriting.page import find_symbols
-from mnistnn.handwriting.picture import opening_ahead, pictures_in
+from mnistnn.handwriting.picture import open_picture, pictures_in
 from mnistnn.style import Style
 
 _TRAIN, _TEST = ("train", "training"), ("test", "testing")
@@ -50,12 +50,11 @@ def _read(folder: Path, pictures: list[Path], style: Style) -> Split:
     # Mixed, always in the same way: the book's rule learns in file order, and would forget all but the last class.
     pictures = [pictures[index] for index in np.random.default_rng(0).permutation(len(pictures))]
     images, blank = np.zeros((len(pictures), *style.shape), np.uint8), []
-    with opening_ahead([folder / picture for picture in pictures]) as opened:
-        for image, name, picture in zip(images, pictures, opened, strict=True):
-            if lines := find_symbols(picture.result(), style, single=True):
-                image[...] = lines[0][0].image
-            else:
-                blank.append(name)
+    for image, picture in zip(images, pictures, strict=True):
+        if lines := find_symbols(open_picture(folder / picture), style, single=True):
+            image[...] = lines[0][0].image
+        else:
+            blank.append(picture)
     if blank:
         warn(f"{folder}: found nothing in {listing(sorted(blank), 5)}. Such pictures count as empty images.")
     return Split.from_names(images, np.array([picture.parts[0] for picture in pictures]), folder)

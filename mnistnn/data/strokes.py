@@ -27,6 +27,8 @@ HANDS = {
         "50 59", "50 44 49", "50 55 49", "22 50,59", "04 70,79", "05 43 70,69", "06 60,79", "13 42 60,65 59",
         "22 50,59|19 99", "04 50,59|09 99", "13 60,59|29 89", "21 50,59,19,99", "31 50,59|39 79",
         "12 41 50,59,09 59 98", "03 32 60,49|08 49 99", "50 59|19 99", "07 44 80,85 89",
+        "03 41 70 73 69", "12 50 70,74 69", "03 50,49|29 98", "04 31 50,49|39 99", "02 70,79", "13 70,59",
+        "05 50,59", "02 50,59|08 98",
     ],
     "2": [
         "12 30 70 83 56 09,99", "02 30 71 74 38 09,48 99", "12 40 71 75 49 19 07 36 68 99", "10 80,09,99",
@@ -38,6 +40,7 @@ HANDS = {
         "11 40 81 73 34,75 97 69 29 08", "10 80,34,74 96 78 39 08", "01 40 71 53 24,64 96 68 19",
         "12 30 70 72 44,85 87 59 18", "20 60 72 34,65 77 49 09", "11 50 82 54 25 44 85 88 49 17",
         "10 50 81 63 34,74 96 88 59 19", "21 50 61 33,64 86 58 09", "00 70,33,63 85 67 29",
+        "21 50 71 34,64 86 69 28 06", "10 90,44,85 98 59 08",
     ],
     "4": [
         "60 06,96|60 69", "69 60,06,96", "20 05,95|70 79", "10 14 35 84|80 89", "40 06,96|63 69",
@@ -71,7 +74,10 @@ HANDS = {
         "90 50 22 34 73 90,66 39 08", "80 20 02 24 84,80,89,19",
     ],
 }  # fmt: skip
-_SCRAPS = ["05 95", "04 55 94", "00 09,99", "90 99,09", "09 00,90", "00 09,99,90", "09 00,90,99", "05 95|50 59"]
+_SCRAPS = [
+    "05 95", "04 55 94", "00 09,99", "40 09,98", "90 99,09", "09 00,90", "00 09,99,90", "09 00,90,99",
+    "05 95|50 59", "00 90,99,09,00", "00 26 59 98", "02 29 79 92",
+]  # fmt: skip
 _JUNK_SHARE = 0.25
 _SIDE = 56  # a drawing's height in pixels
 
@@ -95,7 +101,7 @@ def with_drawn_digits(split: Split, count: int, style: Style, rng: np.random.Gen
 def draw_digit(name: str, rng: np.random.Generator) -> Array:
     """The uint8 ink of a digit in a random hand."""
     hand = HANDS[name][rng.integers(len(HANDS[name]))]
-    return _draw(hand, rng.uniform(0.3, 0.7) if name == "1" else rng.uniform(0.45, 1.05), rng)
+    return _draw(hand, rng.uniform(0.3, 0.75) if name == "1" else rng.uniform(0.45, 1.15), rng)
 
 
 def _draw(hand: str, breadth: float, rng: np.random.Generator) -> Array:
@@ -104,7 +110,7 @@ def _draw(hand: str, breadth: float, rng: np.random.Generator) -> Array:
     powers = np.exp(rng.normal(0, 0.16, 2))
     paths = []
     for stroke in hand.split("|"):
-        runs = [[(int(x), int(y)) for x, y in run.split()] for run in stroke.split(",")]
+        runs = [[divmod(int(point), 10) for point in run.split()] for run in stroke.split(",")]
         points = (np.concatenate(runs) / 9) ** powers + rng.normal(0, 0.025, 2)
         points += rng.normal(0, 0.03, points.shape)
         corners = np.cumsum([len(run) for run in runs]) - 1
@@ -139,11 +145,13 @@ def _worn(ink: Array, rng: np.random.Generator) -> Array:
         row, column = rng.integers(height), rng.integers(width)
         ink[row : row + rng.integers(2, 7), max(column - 12, 0) : column + 12] = 0
     if rng.random() < 0.06:
-        row, column = rng.choice([3, height - 5, rng.integers(height)]), rng.integers(width)
+        row, column = rng.choice([3, height - 5, int(rng.integers(height))]), rng.integers(width)
         ink[row : row + 2, column : column + rng.integers(5, 20)] = rng.integers(100, 256)
     if rng.random() < 0.3:
         blurred = np.asarray(Image.fromarray(ink).filter(ImageFilter.GaussianBlur(rng.uniform(1.5, 3.5))))
         ink = (255 * np.clip((blurred / blurred.max() - 0.25) / 0.5, 0, 1)).astype(np.uint8)
+    if rng.random() < 0.3:  # uneven pressure
+        ink = (ink / 255 * resized(rng.integers(115, 256, (4, 3), np.uint8), height, width)).astype(np.uint8)
     return ink
 
 
@@ -165,15 +173,15 @@ def _junk(split: Split, rng: np.random.Generator) -> Array:
     if kind < 0.78:
         return np.rot90(draw_digit(str(rng.choice([1, 2, 3, 5, 7])), rng), rng.choice([1, 3]))
     if kind < 0.88:
-        return _draw(_SCRAPS[rng.integers(len(_SCRAPS))], rng.uniform(0.8, 1.6), rng)
+        return _draw(_SCRAPS[rng.integers(len(_SCRAPS))], rng.uniform(0.7, 1.6), rng)
     scribble = [" ".join(f"{n:02}" for n in rng.integers(100, size=rng.integers(2, 7))) for _ in range(3)]
     return _draw("|".join(scribble[: rng.integers(2, 4)]), rng.uniform(0.6, 1.5), rng)
 
 
 def _side_by_side(left: Array, right: Array, rng: np.random.Generator) -> Array:
     """Nearly or just touching."""
-    start = left.shape[1] + int(rng.uniform(0.05, 0.2) * _SIDE * rng.choice([-1, -0.3, 1]))
-    start = max(start, left.shape[1] * 2 // 3, left.shape[1] + 12 - right.shape[1], 12)
+    start = left.shape[1] + int(rng.uniform(0.05, 0.2) * _SIDE * rng.choice([-1.3, -0.7, -0.3, 1]))
+    start = max(start, left.shape[1] * 2 // 3, left.shape[1] + 10 - right.shape[1], 10)
     tops = rng.integers(10, size=2)
     both = np.zeros((max(len(left), len(right)) + 10, max(start + right.shape[1], left.shape[1])), np.uint8)
     for ink, top, column in zip((left, right), tops, (0, start), strict=True):

@@ -30,14 +30,21 @@ def closed(values: Array, radius: int, axes: tuple[int, ...] = (0, 1)) -> Array:
 
 
 def resized(values: Array, height: float, width: float, how: int = Image.Resampling.BILINEAR) -> Array:
+    """Of uint8."""
     size = max(1, round(width)), max(1, round(height))
-    return np.asarray(Image.fromarray(values).resize(size, how))
+    # Straight from bytes and back: on small images, `fromarray` costs more than the resizing.
+    image = Image.frombytes("L", values.shape[::-1], values.tobytes()).resize(size, how)
+    return np.frombuffer(image.tobytes(), np.uint8).reshape(size[::-1])
 
 
 def ink_box(ink: Array) -> tuple[slice, slice]:
     """The rows and columns that hold all of a boolean image, which must not be empty."""
-    rows, columns = np.flatnonzero(ink.any(axis=1)), np.flatnonzero(ink.any(axis=0))
+    rows, columns = ink.max(axis=1).nonzero()[0], ink.max(axis=0).nonzero()[0]
     return slice(int(rows[0]), int(rows[-1]) + 1), slice(int(columns[0]), int(columns[-1]) + 1)
+
+
+def border(pixels: Array) -> Array:
+    return np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
 
 
 def quantiles(values: Array, *shares: float) -> list[float]:

@@ -10,13 +10,14 @@ from itertools import combinations, pairwise
 
 import numpy as np
 
-from mnistnn.handwriting.marks import Mark, is_tall, joined, usual
+from mnistnn.handwriting.marks import Mark, Place, is_tall, joined, usual
 from mnistnn.nn.layers import Array
 
 # For each mark, the logarithm of how sure a network is that it is one digit: 0 at best, about -2 for junk.
 Judge = Callable[[Sequence[Mark]], list[float]]
 
 SURE = math.log(0.8)
+JUNK = math.log(0.35)
 _SCRAP = -1.3  # the score of a stroke that is too small to be a digit, and so would be thrown away
 _CUT = 0.35
 _WIDEST = 12  # in heights; a longer tangle is not worth parting
@@ -53,8 +54,9 @@ def _neighbours(marks: list[Mark]) -> list[tuple[Mark, Mark]]:
         gaps = np.maximum(across, down) / np.maximum(sizes, sizes[index])
         width = np.maximum(right, right[index]) - np.minimum(left, left[index])
         height = np.maximum(bottom, bottom[index]) - np.minimum(top, top[index])
-        fits = (width < 1.6 * height) & (height < np.maximum(tallest, 1.2 * sizes[index]))
-        near = np.flatnonzero((gaps < 0.35) & fits)
+        fits = (width < 2 * height) & (height < np.maximum(tallest, 1.2 * sizes[index]))
+        abreast = np.minimum(bottom - top, marks[index].height) > 0.7 * height  # most likely two digits
+        near = np.flatnonzero((gaps < np.where(abreast, 0.12, 0.35)) & fits)
         pairs |= {(min(index, o), max(index, o)) for o in near[np.argsort(gaps[near])[:5]].tolist() if o != index}
     return [(marks[first], marks[second]) for first, second in sorted(pairs)]
 
@@ -64,16 +66,23 @@ def _gain(first: Mark, second: Mark, both: Mark, judge: Judge) -> float:
     gap = _distance(small, large)
     if small.size < max(0.15 * large.size, 1.5 * large.stroke) and gap > large.stroke:
         return -1  # a speck, or a decimal point
+    if large.place == Place.EDGE != small.place and large.size > 1.2 * small.size:
+        return -1  # the side of a box
+    if all(is_tall(mark) and mark.width > 1.6 * mark.height for mark in (small, large)):
+        return -1  # two lines of touching digits
+    (whole,) = judge([both])
+    if whole < JUNK and is_tall(small) and (small.size > 0.4 * large.size or judge([small])[0] > JUNK):
+        return -1  # two things that make no digit together
 
     def alone(mark: Mark, other: Mark) -> float:
         return judge([mark])[0] if is_tall(mark) and mark.height > 0.55 * other.height else _SCRAP
 
-    stacked = both.width < large.width + 0.5 * small.width
-    unlikely = 4 * gap / large.size + (-0.4 if stacked else 0.25) + (1 if small.suspect > large.suspect else 0)
-    apart = alone(small, large) + alone(large, small)
+    across, down = first.width + second.width - both.width, first.height + second.height - both.height
+    stacked = across > 0.5 * small.width or (across > 0 and down < 0.5 * small.height)
+    unlikely = 4 * gap / large.size + (-0.6 if stacked else -0.2) + (small.suspect > large.suspect) / 2
     # A scrap must not turn a clear digit into a doubtful one.
-    whole = judge([both])[0]
-    return whole - apart - unlikely + min(0, whole - alone(large, small))
+    spoilt = max(0, alone(large, small) - whole)
+    return whole - alone(small, large) - alone(large, small) - unlikely - spoilt
 
 
 def _distance(first: Mark, second: Mark) -> float:
@@ -86,7 +95,7 @@ def part_digits(marks: list[Mark], judge: Judge, turn: float) -> list[Mark]:
     """Cuts each wide, doubtful mark in the way that gives the surest digits, if any is better than none."""
     parted = []
     for mark, score in zip(marks, judge(marks), strict=True):
-        choices = [(score, [mark])]
+        choices = [(score - 3 * max(0, mark.width / mark.height - 1.3), [mark])]
         wide = 0.6 * mark.height < mark.width < _WIDEST * mark.height
         if wide and score < math.log(0.6) and is_tall(mark) and not mark.suspect and mark.height >= 12:
             for slant in 0, 0.3, -0.2:
@@ -134,14 +143,26 @@ def drop_clutter(marks: list[Mark], judge: Judge) -> list[Mark]:
 
     def belongs(mark: Mark, score: float) -> bool:
         height, pen = mark.height / writing.height, mark.stroke / writing.stroke
-        straight = len(mark.rows) < 1.25 * mark.stroke * math.hypot(mark.width, mark.height)
+        if writing.suspect:  # there is nothing trustworthy to compare it with
+            drawn = not mark.straight and mark.height > max(6 * mark.stroke, 14) and mark.place != Place.EDGE
+            return drawn and score > SURE and 0.6 < height < 1.6
         if mark.suspect:
-            alike = 0.6 < height < 1.5 and 0.55 < pen < 1.8
-            return alike and score > SURE and not (straight and writing.suspect)
+            alike = 0.7 < height < 1.4 and 0.6 < pen < 1.7 and 0.7 < mark.strength / writing.strength < 1.4
+            return alike and score > SURE and (not mark.straight or _stands_beside(mark, marks))
         if mark.width > 3 * mark.height and score < SURE:
             return False
         if height > 0.55 and mark.strength > 0.55 * writing.strength:
             return True
-        return score > SURE and height > (0.45 if straight else 0.25) and pen > 0.35
+        return score > SURE and height > (0.45 if mark.straight else 0.25) and pen > 0.35
 
     return [mark for mark, score in zip(marks, judge(marks), strict=True) if belongs(mark, score)]
+
+
+def _stands_beside(mark: Mark, marks: list[Mark]) -> bool:
+    """Whether it continues a line of writing."""
+    return any(
+        max(mark.box[0] - other.box[2], other.box[0] - mark.box[2]) < 0.8 * other.height
+        and abs(mark.box[1] + mark.box[3] - other.box[1] - other.box[3]) < 0.6 * other.height
+        for other in marks
+        if not other.suspect or not other.straight
+    )

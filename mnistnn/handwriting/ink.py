@@ -7,11 +7,13 @@ import numpy as np
 from PIL import Image, ImageChops, ImageFilter
 from scipy import ndimage
 
-from mnistnn.handwriting.filters import closed, quantiles, resized, spread
+from mnistnn.handwriting.filters import border, closed, quantiles, resized, spread
 from mnistnn.nn.layers import Array
 
 _SMALLEST_SIDE = 56  # smaller pictures are enlarged, so that a stroke is some pixels wide
 _THUMBNAIL = 128
+_REACHES = 1 / 80, 1 / 32, 1 / 14, 1 / 5  # as shares of the side, from a pen to a brush that fills the picture
+_LEAST_REACH = 9
 
 
 @dataclass(frozen=True)
@@ -19,23 +21,31 @@ class Ink:
     strength: Array  # uint8: how much of the paper's light is missing, 255 for all of it
     floor: int  # what the paper's own grain reaches
     reach: int  # in pixels; no stroke is wider than twice this
-    off_paper: Array  # a coarse boolean map of the desk, deep shadows and their edges
+    off_paper: Array | None  # a coarse boolean map of the desk, deep shadows and their edges
 
 
 def light_ink_odds(image: Image.Image) -> float:
     """Above 1 if the writing seems lighter than its ground."""
     grey = _thumbnail(np.asarray(image.convert("L")))
+    if (height := len(grey)) > 2.5 * (width := grey.shape[1]):  # a 1 cut out closely is more ink than paper
+        middle = grey[height // 4 : height - height // 4, width // 3 : width - width // 3]
+        return 2 if middle.mean() > border(grey).mean() else 0.5
+    darkest, usual, brightest = quantiles(grey, 0, 0.5, 1)
+    if 3 * (brightest - min(usual, quantiles(border(grey), 0.5)[0])) < usual - darkest:
+        return 0  # nothing is much lighter than the ground
     samples = resized(grey, 14, 14, Image.Resampling.NEAREST)
     ground = resized(ndimage.median_filter(samples, 9, mode="nearest"), *grey.shape).astype(np.float32)
-    (usual,) = quantiles(samples, 0.5)
-    counts = np.where(ground < 0.6 * usual - 20, 0.02, 1)  # the things on a dark desk count for little
+    # Where there is a broad bright surface, that is the paper, and the desk round it counts for little.
+    side = max(grey.shape)
+    sheet = ~closed(~closed(grey, side // 50), side // 8)
+    counts = np.where(spread(sheet, 1, np.minimum) < 0.6 * sheet.max() - 20, 1e-6, 1)
     # Ink is both narrow and unlike its surroundings. The edge of a desk is not narrow, and the
     # gap between two strokes is not unlike its surroundings.
     dark, light = (
-        float((np.minimum(closed(shade, max(grey.shape) // 4) - shade, unlike).clip(0) ** 2 * counts).sum())
+        float((np.minimum(closed(shade, side // 7) - shade, unlike).clip(0) ** 2 * counts).sum())
         for shade, unlike in ((grey, ground - grey), (~grey, grey - ground))
     )
-    return (light + 1) / (dark + 1) / (2.5 if usual > 100 else 1)
+    return (light + 1) / (dark + 1) / (2.5 if sheet.max() > 100 else 1)
 
 
 def find_ink(image: Image.Image, light: bool) -> Ink:
@@ -47,13 +57,20 @@ def find_ink(image: Image.Image, light: bool) -> Ink:
         grey = np.asarray(Image.fromarray(grey).filter(ImageFilter.BoxBlur(0.8)))
     reach = _reach(grey)
     paper = _paper(grey, reach)
-    bright = quantiles(_sample(paper), 0.8)[0]
+    dimmest, bright = quantiles(_sample(paper), 0, 0.8)
+    even = dimmest > 0.95 * bright
+    # The bottom of a narrow shadow is as narrow as a stroke. The wider trough around it gives it away.
+    trough = (
+        np.minimum((closed(paper, 2 * reach) - paper) // 2, paper // 10) if reach > _LEAST_REACH and not even else 0
+    )
+    missing = (np.maximum(paper - trough, grey) - grey) * np.float32(255)
     # A shadow dims paper and ink alike, so their ratio stays. In the darkest places it is mostly noise.
-    missing = (paper - grey) * np.float32(255)
     missing /= np.maximum(paper, np.uint8(max(bright / 2, 40)))
-    low, middle = quantiles(_sample(missing), 0.1, 0.4)  # paper, even where fat strokes cover half
+    low, middle = quantiles(_sample(missing), 0.1, 0.4)
+    middle = min(middle, 4 * low + 12)  # both are bare paper, unless fat strokes cover most of it
     strength = np.maximum(missing - np.float32(middle), 0).astype(np.uint8)
-    return Ink(strength, round(min(6 + 4 * (middle - low), 100)), reach, _off_paper(paper))
+    floor = round(min(6 + 4 * (middle - low), 100))
+    return Ink(strength, floor, reach, None if even else _off_paper(paper, strength))
 
 
 def _dark_on_light(image: Image.Image, light: bool) -> Array:
@@ -72,44 +89,64 @@ def _grain(grey: Array) -> bool:
 
 
 def _reach(grey: Array) -> int:
-    """Enough to wipe out the strokes, and no more, so that shadows stay part of the paper.
+    """Enough to wipe out the strokes, and no more, so that shadows stay part of the paper."""
+    small = _thumbnail(grey)
+    side = math.sqrt(small.size)
+    blank = closed(small, math.ceil(_REACHES[-1] * side))
+    deep = max(0.4 * int((blank - small).max()), 12)
+    # A margin over what is tried on the thumbnail. Of shares that come to the same reach, the last is tried.
+    reaches = {max(math.ceil((1.5 * s + 0.005) * math.sqrt(grey.size)), _LEAST_REACH): s for s in _REACHES}
+    for reach, share in list(reaches.items())[:-1]:
+        shade = closed(small, math.ceil(share * side))
+        if not _is_writing(blank - shade, deep, shade):
+            return reach
+    return max(reaches)
 
-    Strokes have sharp edges and shadows soft ones, so it is enough when no more edges go.
-    """
-    small, shares = _thumbnail(grey), (1 / 30, 1 / 12, 1 / 4)
 
-    def edges(shade: Array) -> float:
-        steps = (spread(shade, 1) - shade).astype(np.float32).ravel()
-        return float(np.square(steps * steps).sum())
-
-    left = [edges(closed(small, math.ceil(share * math.sqrt(small.size)))) for share in shares]
-    enough = min(left) + 0.02 * max(edges(small) - min(left), 0)
-    share = next(share for share, remaining in zip(shares, left, strict=True) if remaining <= enough)
-    return math.ceil(1.4 * share * math.sqrt(grey.size))
+def _is_writing(depth: Array, deep: float, shade: Array) -> bool:
+    """Of broad dark shapes. Shadows and desks come in from the border, and are soft or stay near it."""
+    if not (broad := depth > deep).any():
+        return False
+    labels, count = ndimage.label(broad)
+    outer = np.zeros(count + 1, bool)
+    outer[border(labels)] = True
+    if (np.bincount(labels.ravel())[1:][~outer[1:]] > broad.sum() / 10).any():
+        return True
+    middle = tuple(slice(side // 4, side - side // 4) for side in broad.shape)
+    steps = (spread(shade, 1) - shade)[middle][spread(broad, 1)[middle]]
+    return bool(steps.max(initial=0) > 0.42 * depth.max())
 
 
 def _paper(grey: Array, reach: int) -> Array:
     """The picture as it would be with nothing written on it."""
-    inside = closed(grey, reach)
     # Light that fades towards the border goes on fading beyond it. A stroke along the border does not.
+    inside, rim = closed(grey, reach), border(grey)
+    if rim.min() == rim.max():
+        return inside
+    beyond = _closed_past_border(grey, reach)
+    return np.where(inside - beyond < inside // 4, beyond, inside)
+
+
+def _closed_past_border(grey: Array, reach: int) -> Array:
     rows, columns = (np.arange(-reach, length + reach) for length in grey.shape)
     extended = grey.take(rows, 0, mode="clip").take(columns, 1, mode="clip")
-    beyond = closed(extended, reach)[reach:-reach, reach:-reach]
-    return np.where(inside - beyond < inside // 5, beyond, inside)
+    return closed(extended, reach)[reach:-reach, reach:-reach]
 
 
-def _off_paper(paper: Array) -> Array:
-    """All that lies beyond a sharp edge from the main bright surface, and is darker."""
+def _off_paper(paper: Array, strength: Array) -> Array | None:
+    """The sharp edges of the main bright surface, and what lies beyond them unless it is paper in shadow."""
     small = _thumbnail(paper)
     brightest = spread(small, 1)
     edges = brightest - spread(small, 1, np.minimum) > brightest // 7 + 4
     if not edges.any() or edges.all():
-        return np.zeros((1, 1), bool)
+        return None
     regions = ndimage.label(~edges)[0].ravel()
-    areas = np.bincount(regions)
-    levels = np.bincount(regions, small.ravel()) / np.maximum(areas, 1)
+    areas = np.maximum(np.bincount(regions), 1)
+    levels = np.bincount(regions, small.ravel()) / areas
+    marked = np.bincount(regions, _thumbnail(strength).ravel() > 5) / areas
     sheet = 1 + (areas * levels**3)[1:].argmax()
-    off: Array = (levels < 0.8 * levels[sheet])[regions].reshape(small.shape) | spread(edges, 1)
+    shaded = (levels > 0.35 * levels[sheet]) & (marked < marked[sheet] + 0.2) & (areas > small.size / 12)
+    off: Array = ((levels < 0.8 * levels[sheet]) & ~shaded)[regions].reshape(small.shape) | spread(edges, 1)
     return off
 
 

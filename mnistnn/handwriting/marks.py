@@ -1,7 +1,9 @@
 """Connected patches of ink, and which of them are writing."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import IntEnum, auto
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +18,14 @@ _LEAST_HEIGHT = 7  # pixels; nothing shorter can be read
 _MOST_MARKS = 5000  # a full page has about 2,000 digits; more than this is a texture
 
 
+class Place(IntEnum):
+    """Where a mark lies. Writing can be anywhere, but off the open paper clutter is likelier."""
+
+    PAPER = auto()
+    ASIDE = auto()  # on the desk or in deep shadow, or small and cut by the border
+    EDGE = auto()  # all along the border or a ruled line
+
+
 @dataclass(frozen=True, eq=False)
 class Mark:
     """Some pixels of ink: a stroke, a digit, or digits that touch."""
@@ -24,7 +34,11 @@ class Mark:
     columns: Array
     shades: Array  # uint8, with the middle of a stroke at 255 however lightly it was written
     strength: float  # how dark it really is
-    suspect: bool = False  # it lies where clutter does: off the paper, or along the border
+    place: Place = Place.PAPER
+
+    @property
+    def suspect(self) -> bool:
+        return self.place != Place.PAPER
 
     @cached_property
     def box(self) -> tuple[int, int, int, int]:
@@ -32,11 +46,11 @@ class Mark:
         rows, columns = self.rows, self.columns
         return int(columns.min()), int(rows.min()), int(columns.max()) + 1, int(rows.max()) + 1
 
-    @property
+    @cached_property
     def width(self) -> int:
         return self.box[2] - self.box[0]
 
-    @property
+    @cached_property
     def height(self) -> int:
         return self.box[3] - self.box[1]
 
@@ -53,7 +67,12 @@ class Mark:
 
     @cached_property
     def stroke(self) -> float:
-        return float(stroke_width(self.patch > 0))
+        return float(stroke_width(self.patch > 64))
+
+    @property
+    def straight(self) -> bool:
+        """A single straight stroke passes for a 1, and so does the edge of almost anything."""
+        return int(np.count_nonzero(self.shades > 64)) < 1.25 * self.stroke * math.hypot(self.width, self.height)
 
     def part(self, chosen: Array) -> "Mark":
         return replace(self, rows=self.rows[chosen], columns=self.columns[chosen], shades=self.shades[chosen])
@@ -71,7 +90,7 @@ def joined(marks: Sequence[Mark]) -> Mark:
         np.concatenate([mark.columns for mark in marks]),
         np.concatenate([mark.shades for mark in marks]),
         max(mark.strength for mark in marks),
-        max(marks, key=lambda mark: len(mark.rows)).suspect,
+        max(marks, key=lambda mark: len(mark.rows)).place,
     )
 
 
@@ -81,7 +100,7 @@ def find_marks(ink: Ink) -> list[Mark]:
     marks = [mark for mark in marks if not _is_frame(mark, marks)]
     if not (tall := [mark for mark in marks if is_tall(mark)]):
         return []
-    clearest = max(tall, key=prominence)
+    clearest = max(_best_placed(tall), key=_prominence)
     return [mark for mark in marks if mark.strength > 0.38 * clearest.strength]
 
 
@@ -90,21 +109,28 @@ def is_tall(mark: Mark) -> bool:
     return mark.height >= _LEAST_HEIGHT and mark.size > 2.4 * mark.stroke and mark.height > 1.8 * mark.stroke
 
 
-def prominence(mark: Mark) -> float:
-    return mark.strength**2 * min(mark.height, 25 * mark.stroke) * (0.03 if mark.suspect else 1)
+def _prominence(mark: Mark) -> float:
+    return mark.strength**2 * min(mark.height, 25 * mark.stroke)
+
+
+def _best_placed(marks: Sequence[Mark]) -> list[Mark]:
+    """Those on open paper, unless they are mere ghosts beside the rest."""
+    least = 0.25 * max(mark.strength for mark in marks)
+    best = min(mark.place for mark in marks if mark.strength > least)
+    return [mark for mark in marks if mark.place <= best]
 
 
 def usual(marks: Sequence[Mark]) -> Mark:
     """A mark of the writing's usual height: the median, with prominent marks counting for more."""
-    ordered = sorted(marks, key=lambda mark: mark.height)
-    weights = np.cumsum([prominence(mark) * len(mark.rows) ** 0.5 for mark in ordered])
+    ordered = sorted(_best_placed(marks), key=lambda mark: mark.height)
+    weights = np.cumsum([_prominence(mark) * len(mark.rows) ** 0.5 for mark in ordered])
     return ordered[int(np.searchsorted(weights, weights[-1] / 2))]
 
 
 def _patches(ink: Ink) -> list[Mark]:
     # Each pixel is compared with the darkest ink near it, so a light stroke counts as much as a heavy one.
-    level = spread(ink.strength, max(3, ink.reach // 2))
-    mask = ink.strength > np.maximum(level // 5 * 2, np.uint8(ink.floor))
+    level = spread(ink.strength, max(3, ink.reach * 2 // 3))
+    mask = ink.strength > np.maximum(level // 3, np.uint8(ink.floor))
     places = np.flatnonzero(mask)
     if not len(places):
         return []
@@ -115,7 +141,7 @@ def _patches(ink: Ink) -> list[Mark]:
     order = np.argsort(labels, kind="stable")
     rows, columns, places = rows[order], columns[order], places[order]
     strengths = ink.strength.ravel()[places]
-    shades = np.minimum((strengths / level.ravel()[places] - 0.3) * 510, 255).astype(np.uint8)
+    shades = np.minimum((strengths / level.ravel()[places] - 0.28) * 500, 255).astype(np.uint8)
     areas = np.bincount(labels)[1:]
     starts = np.cumsum(areas) - areas
     peaks = np.maximum.reduceat(strengths, starts)
@@ -125,30 +151,33 @@ def _patches(ink: Ink) -> list[Mark]:
         own = slice(starts[index], starts[index] + areas[index])
         strength = (float(peaks[index]) + float(strengths[own].mean())) / 2
         mark = Mark(rows[own], columns[own], shades[own], strength)
-        marks.append(replace(mark, suspect=True) if _is_suspect(mark, ink) else mark)
+        place = _place(mark, ink)
+        marks.append(mark if place == mark.place else replace(mark, place=place))
     return marks
 
 
-def _is_suspect(mark: Mark, ink: Ink) -> bool:
+def _place(mark: Mark, ink: Ink) -> Place:
     (height, width), (left, top, right, bottom) = ink.strength.shape, mark.box
-    if ink.off_paper.size > 1:
+    margin, band = min(left, top, width - right, height - bottom), min(ink.reach + 2, 0.12 * min(height, width))
+    if margin < band / 2 and mark.share_near_edge((0, 0, width, height), band) > 0.85:
+        return Place.EDGE
+    if ink.off_paper is not None:
         down, across = ink.off_paper.shape
-        if ink.off_paper[mark.rows * down // height, mark.columns * across // width].mean() > 0.5:
-            return True
-    if min(left, top, width - right, height - bottom) > 0:
-        return False
-    if mark.height > 0.8 * height and mark.width > 0.5 * min(width, height):  # closely cropped
-        return False
-    band = 0.15 * min(height, width)
-    return mark.height < 0.25 * height or mark.share_near_edge((0, 0, width, height), band) > 0.75
+        if ink.off_paper[mark.rows * down // height, mark.columns * across // width].mean() > 0.6:
+            return Place.ASIDE
+    shadowy = mark.strength < 50 and mark.size > 150
+    return Place.ASIDE if margin < 2 and (mark.height < 0.25 * height or shadowy) else Place.PAPER
 
 
 def _is_frame(mark: Mark, marks: list[Mark]) -> bool:
-    """A box, or two or three of its sides, round some writing."""
-    if min(mark.width, mark.height) < 8 * mark.stroke:
+    """An empty square, or two or more sides of a box round some writing."""
+    side = min(mark.width, mark.height)
+    if side < 16 or mark.share_near_edge(mark.box, mark.stroke + 0.1 * side) < 0.93 or side < 8 * mark.stroke:
         return False
-    if mark.share_near_edge(mark.box, mark.stroke + 0.1 * min(mark.width, mark.height)) < 0.93:
-        return False
+    near = 1 + side // 12
+    corners = (np.rot90(mark.patch, turns)[:near, :near].any() for turns in range(4))
+    if mark.width > 0.8 * mark.height and all(corners):
+        return True
     left, top, right, bottom = mark.box
     return any(
         left < other.box[0] and top < other.box[1] and other.box[2] < right and other.box[3] < bottom

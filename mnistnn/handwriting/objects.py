@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from mnistnn.handwriting.filters import ink_box, quantiles
+from mnistnn.handwriting.filters import border, ink_box, quantiles
 from mnistnn.handwriting.glyph import fitted, placed
 from mnistnn.nn.layers import Array
 from mnistnn.style import Style
@@ -18,7 +18,7 @@ def already_prepared(image: Image.Image, style: Style) -> Found | None:
         return None
     grey = np.asarray(image.convert("L"))
     for pixels in grey, ~grey:
-        if np.count_nonzero(_border(pixels)) > (0.6 if style.solid else 0.2) * len(_border(pixels)):
+        if np.count_nonzero(border(pixels)) > (0.6 if style.solid else 0.2) * len(border(pixels)):
             continue
         if not pixels.any():
             return None
@@ -33,9 +33,9 @@ def already_prepared(image: Image.Image, style: Style) -> Found | None:
 def find_object(image: Image.Image, style: Style) -> Found | None:
     """The thing that stands out from a plain background: light on black, centred, with its shading kept."""
     pixels = np.atleast_3d(np.asarray(image))
-    ground = np.median(_border(pixels), axis=0).astype(np.int16)
+    ground = np.median(border(pixels), axis=0).astype(np.int16)
     unlike = np.abs(pixels - ground).max(axis=2).astype(np.uint8)
-    shown = unlike > max(10, 3 * quantiles(_border(unlike), 0.6)[0])
+    shown = unlike > max(10, 3 * quantiles(border(unlike), 0.6)[0])
     labels, count = ndimage.label(shown, np.ones((3, 3)))
     areas = np.bincount(labels.ravel())
     if not count or areas[1:].max() < 0.003 * shown.size:
@@ -45,7 +45,3 @@ def find_object(image: Image.Image, style: Style) -> Found | None:
     small = fitted((unlike * shown)[box], style)
     small = np.rint(small * (255 / max(small.max(), 1))).astype(np.uint8)
     return placed(small, [side / 2 for side in small.shape], style), box
-
-
-def _border(pixels: Array) -> Array:
-    return np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])

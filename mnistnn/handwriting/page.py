@@ -1,14 +1,14 @@
 """The steps in order: ink, rules, marks, symbols, lines."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
-from PIL import Image
 
 from mnistnn.handwriting.glyph import to_glyph
-from mnistnn.handwriting.grouping import SURE, drop_clutter, join_strokes, part_digits
+from mnistnn.handwriting.grouping import JUNK, SURE, drop_clutter, join_strokes, part_digits
 from mnistnn.handwriting.ink import find_ink, light_ink_odds
 from mnistnn.handwriting.layout import in_lines, line_angle
 from mnistnn.handwriting.marks import Mark, is_tall, joined, usual
@@ -27,12 +27,13 @@ class Symbol:
     box: list[int]  # left, top, right and bottom, in the upright original
 
 
-@dataclass(frozen=True)
-class Critic:
+class Critic(Protocol):
     """A network that knows what a single digit looks like."""
 
     style: Style
-    sureness: Callable[[Array], Array]  # from images to numbers between 0 and 1
+
+    def sureness(self, images: Array) -> Array:
+        """(images,): from 0 to 1."""
 
 
 class _Judge:
@@ -81,9 +82,7 @@ def find_symbols(
         box = columns.start, rows.start, columns.stop, rows.stop
         return [[Symbol(pixels, _in_original(box, image.size[::-1], picture))]]
 
-    writing = _find_writing(image, critic)
-    if image.size != picture.size and writing.marks and usual(writing.marks).height < _LEGIBLE:
-        writing = _find_writing(open_picture(picture.source, 4 * PIXELS).image, critic)
+    writing = _find_writing(picture, critic)
     lines = [[joined(writing.marks)]] if single and len(writing.marks) > 1 else in_lines(writing.marks)
     return [
         [Symbol(writing.judge.glyph(mark, style), _in_original(mark.box, writing.shape, picture)) for mark in line]
@@ -91,18 +90,22 @@ def find_symbols(
     ]
 
 
-def _find_writing(image: Image.Image, critic: Critic | None) -> _Writing:
-    odds = light_ink_odds(image)
-    writing = _read_as(image, odds > 1, critic)
-    if critic and 1 / 4 < odds < 4 and writing.score < SURE:  # perhaps ink and paper are the other way round
-        other = _read_as(image, odds <= 1, critic)
-        if other.score > SURE:
+def _find_writing(picture: Picture, critic: Critic | None) -> _Writing:
+    odds = light_ink_odds(picture.image)
+    writing = _read_as(picture, odds > 1, critic)
+    # Perhaps ink and paper are the other way round.
+    if critic and odds and writing.score < (SURE if 1 / 8 < odds < 8 else JUNK):
+        other = _read_as(picture, odds <= 1, critic)
+        if other.score > SURE and not all(mark.straight or mark.suspect for mark in other.marks):
             return other
     return writing
 
 
-def _read_as(image: Image.Image, light: bool, critic: Critic | None) -> _Writing:
-    ink, marks = without_rules(find_ink(image, light))
+def _read_as(picture: Picture, light: bool, critic: Critic | None) -> _Writing:
+    ink, marks = without_rules(find_ink(picture.image, light))
+    tall = [mark for mark in marks if is_tall(mark)]
+    if picture.image.size != picture.size and tall and usual(tall).height < _LEGIBLE:
+        ink, marks = without_rules(find_ink(open_picture(picture.source, 4 * PIXELS).image, light))
     judge = _judge_at_best_turn(marks, critic)
     marks = part_digits(join_strokes(marks, judge), judge, judge.turn)
     return _Writing(drop_clutter(marks, judge), judge, ink.strength.shape)

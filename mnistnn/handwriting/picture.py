@@ -3,12 +3,9 @@
 import io
 import math
 import warnings
-from collections import deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +20,6 @@ Source = str | Path | bytes | Image.Image
 SUFFIXES = ".png .jpg .jpeg .jfif .bmp .gif .webp .tif .tiff .heic .heif .pbm .pgm .ppm".split()  # noqa: SIM905
 PIXELS = 800_000  # a picture is shrunk to about this many, unless its writing proves too small
 _FORMATS = ["PNG", "JPEG", "BMP", "GIF", "PPM"]  # Pillow loads these quickly, and the rest all together
-_AHEAD = 4
 
 Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or 0, limits.PICTURE_PIXELS)
 # Size is checked here against our own limit, and damaged metadata does no harm to the pixels.
@@ -82,24 +78,6 @@ def open_picture(source: Source, pixels: int = PIXELS) -> Picture:
     small.getexif()[ExifTags.Base.Orientation] = orientation
     ImageOps.exif_transpose(small, in_place=True)
     return Picture(small, (height, width) if orientation in (5, 6, 7, 8) else (width, height), source)
-
-
-@contextmanager
-def opening_ahead(paths: Sequence[Path]) -> Iterator[Iterator[Future[Picture]]]:
-    """The pictures in order. Another thread starts on them at once, and stays a few ahead."""
-    waiting = iter(paths)
-    with ThreadPoolExecutor(1) as helper:
-        ahead = deque(helper.submit(open_picture, path) for path in islice(waiting, _AHEAD))
-
-        def pictures() -> Iterator[Future[Picture]]:
-            while ahead:
-                ahead.extend([helper.submit(open_picture, path) for path in islice(waiting, 1)])
-                yield ahead.popleft()
-
-        try:
-            yield pictures()
-        finally:
-            helper.shutdown(cancel_futures=True)
 
 
 @contextmanager

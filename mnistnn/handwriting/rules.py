@@ -7,7 +7,7 @@ import numpy as np
 
 from mnistnn.handwriting.filters import closed, quantiles, spread
 from mnistnn.handwriting.ink import Ink
-from mnistnn.handwriting.marks import Mark, find_marks, is_tall, usual
+from mnistnn.handwriting.marks import Mark, Place, find_marks, is_tall, usual
 from mnistnn.nn.layers import Array
 
 _STEEPEST = 0.3  # the slope of a page held 17 degrees askew
@@ -15,7 +15,7 @@ _MOST_LINES = 150
 _VOTERS = 12_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Line:
     """A long, straight run of ink. An upright one is described in the transposed picture."""
 
@@ -29,55 +29,68 @@ class Line:
 
 def without_rules(ink: Ink) -> tuple[Ink, list[Mark]]:
     """The ink that is left, and its marks."""
+    marks = find_marks(ink)
+    if _stands_free(marks, ink):
+        return ink, marks
     lines = _find_lines(ink.strength, ink.floor, upright=False)
     lines += _find_lines(ink.strength.T, ink.floor, upright=True, boxed=len(lines) > 1)
+    if len(lines) < 4:
+        lines = [line for line in lines if not _is_cropped_stroke(line, marks, ink)]
     if not lines:
-        return ink, find_marks(ink)
+        return ink, marks
     # The stem of a large 4 is a long straight line too. What else is on the page tells them apart.
-    bare = _erased(ink, lines)
-    marks = find_marks(bare)
-    rules = _rules_among(lines, marks)
-    if len(rules) < len(lines):
-        bare = _erased(ink, rules)
-        marks = find_marks(bare)
-    if len(rules) > 2:  # what is no darker than a leftover of the lines is one
-        faintest = 0.6 * float(np.median([line.strength for line in rules]))
+    likely = [line for line in lines if not line.upright or line.span > 0.5]
+    marks = find_marks(bare := _erased(ink, likely))
+    if (rules := _rules_among(lines, marks)) != likely:
+        marks = find_marks(bare := _erased(ink, rules))
+    if len(rules) > 2:  # leftovers of the lines are no darker than they were
+        ruled = float(np.median([line.strength for line in rules]))
         marks = [
-            replace(mark, suspect=True) if _lies_along(mark, rules) else mark
+            replace(mark, place=Place.EDGE) if mark.strength < 1.2 * ruled and _lies_along(mark, rules) else mark
             for mark in marks
-            if mark.strength > min(faintest, 60)
+            if mark.strength > min(0.7 * ruled, 60)
         ]
     return bare, marks
 
 
-def _rules_among(lines: list[Line], marks: list[Mark]) -> list[Line]:
-    tall = [mark for mark in marks if is_tall(mark)]
-    if not tall:  # empty ruled paper, or nothing but 1s
-        level = [line for line in lines if not line.upright]
-        return lines if len(level) > 1 else level
-    writing = usual(tall)
-    height = max(
-        mark.height for mark in tall if mark.strength > 0.6 * writing.strength and (mark is writing or not mark.suspect)
+def _stands_free(marks: list[Mark], ink: Ink) -> bool:
+    """Whether this is one digit that no line touches: the commonest picture, which needs no search."""
+    inner, (height, width) = [mark for mark in marks if mark.place != Place.EDGE], ink.strength.shape
+    return (
+        len(inner) == 1 and inner[0].width < min(1.2 * inner[0].height, 0.85 * width) and inner[0].height < 0.9 * height
     )
 
-    def faint(line: Line) -> bool:
-        return line.strength < 0.5 * writing.strength
 
-    level = [
-        line
-        for line in lines
-        if not line.upright and (faint(line) or len(line.rows) > (1.2 if line.span > 0.93 else 1.7) * height)
-    ]
-    uprights = [line for line in lines if line.upright]
-    spanning = [line for line in uprights if line.span > 0.8 and len(line.rows) > 1.35 * height]
-    if not level and len(spanning) == 1 and _touches(spanning[0], writing):
-        spanning = []  # the stem of a closely cropped digit
-    return level + [line for line in uprights if faint(line) or any(line is s for s in spanning) or _joins(line, level)]
+def _is_cropped_stroke(line: Line, marks: list[Mark], ink: Ink) -> bool:
+    """In a picture cut close round one digit, its own strokes run from side to side."""
+    tall, (height, width) = [mark for mark in marks if is_tall(mark)], ink.strength.shape
+    fills = len(tall) == 1 and tall[0].height > 0.9 * height and tall[0].width > 0.85 * width
+    return fills and line.strength > 0.8 * tall[0].strength and line.radius > tall[0].stroke / 3
 
 
-def _touches(upright: Line, mark: Mark) -> bool:
-    middle = np.interp(mark.rows, upright.columns, upright.rows)
-    return bool(np.abs(mark.columns - middle).min() <= upright.radius + 2)
+def _rules_among(lines: list[Line], marks: list[Mark]) -> list[Line]:
+    level = [line for line in lines if not line.upright]
+    spanning = [line for line in lines if line.upright and line.span > 0.5]
+    faint = []
+    if tall := [mark for mark in marks if is_tall(mark) and mark.place != Place.EDGE]:
+        writing = usual(tall)
+        alike = [mark for mark in tall if mark.strength > 0.6 * writing.strength and mark.place <= writing.place]
+        height = max(mark.height for mark in alike)
+        faint = [line for line in level + spanning if line.strength < 0.5 * writing.strength]
+        level = [
+            line
+            for line in level
+            if len(line.rows) > (1.2 if line.span > 0.93 else 1.7 if line.span > 0.4 else 2.8) * height
+        ]
+        spanning = [
+            line
+            for line in spanning
+            if len(line.rows) > (1.3 if line.span > 0.9 else 2.5 if len(spanning) > 2 else math.inf) * height
+        ]
+    elif len(level) < 2:  # nothing but 1s, perhaps
+        spanning = []
+    rules = {*level, *spanning, *faint}
+    return [line for line in lines if line in rules or (line.upright and _joins(line, level))]
 
 
 def _joins(upright: Line, level: list[Line]) -> bool:
@@ -108,7 +121,7 @@ def _lies_along(mark: Mark, rules: list[Line]) -> bool:
 def _find_lines(strength: Array, floor: int, *, upright: bool, boxed: bool = False) -> list[Line]:
     """By Hough's method: each inked pixel votes for every line that passes through it."""
     height, width = strength.shape
-    shortest = max(24, round(width * (0.04 if boxed else 0.75 if upright else 0.2)), min(width * 3 // 4, 48))
+    shortest = max(24, round(width * (0.04 if boxed else 0.75 if upright else 0.12)), min(width * 3 // 4, 48))
     inked = strength > floor
     if np.count_nonzero(inked.any(axis=0)) < shortest:
         return []
@@ -127,7 +140,7 @@ def _find_lines(strength: Array, floor: int, *, upright: bool, boxed: bool = Fal
 
     lines: list[Line] = []
     misses = 0
-    while len(lines) < _MOST_LINES and misses < 4 + len(lines):
+    while len(lines) < _MOST_LINES and misses < (12 if boxed else 4) + len(lines):
         pairs = votes[:-1] + votes[1:]
         best = int(pairs.argmax())
         if pairs[best] * stride < 0.6 * shortest:
@@ -147,7 +160,8 @@ def _follow(strength: Array, guess: Array, slack: int, floor: int, shortest: int
     """The longest unbroken run of ink near the rows `guess`, if it is long, thin and smooth."""
     columns = np.arange(len(guess))
     band = _band(strength, guess + 1, columns, slack)
-    inked = closed(band.max(axis=0) > floor, 1 + len(guess) // 200, axes=(0,))
+    along = band.max(axis=0)
+    inked = closed(along > max(floor, quantiles(along, 0.5)[0] / 3), 1 + len(guess) // 200, axes=(0,))
     ends = np.flatnonzero(np.diff(inked, prepend=False, append=False)).reshape(-1, 2)
     if not len(ends) or np.diff(ends).max() < shortest:
         return None
@@ -160,14 +174,21 @@ def _follow(strength: Array, guess: Array, slack: int, floor: int, shortest: int
     for _ in range(2):
         rows = powers @ np.linalg.lstsq(powers[close], middles[close])[0]
         close = np.abs(rows - middles) < 1.2
-    if close.mean() < 0.5:
+    wobble = quantiles(np.abs(rows - middles), 0.5)[0]
+    if wobble > 0.5 + len(columns) / 1000 or (band.max(axis=0) > floor**2).mean() < 0.85:
         return None
     widest = 4 + len(columns) // 50
-    profile = np.sort(_band(strength, rows, columns, widest), axis=1)[:, len(columns) // 3]
+    band = _band(strength, rows, columns, widest)
+    profile = np.sort(band, axis=1)[:, len(columns) // 3]
     body = np.flatnonzero(profile > max(floor * 0.7, profile.max() / 4)) - widest
     if not len(body) or (radius := int(np.abs(body).max()) + 1) > widest:
         return None
-    return Line(upright, columns, rows, radius, float(profile.max()), len(columns) / len(guess))
+    # In a small picture a digit's stroke can be nearly as long, but it stops short and lies well inside.
+    inside = 0.14 < rows[len(rows) // 2] / len(strength) < 0.86
+    if inside and 0.5 * len(guess) < len(columns) < min(0.97 * len(guess), 25 * len(body)):
+        return None
+    (darkness,) = quantiles(band[widest - radius : widest + radius + 1].max(axis=0), 0.4)
+    return Line(upright, columns, rows, radius, darkness, len(columns) / len(guess))
 
 
 def _band(strength: Array, rows: Array, columns: Array, radius: int) -> Array:
@@ -185,8 +206,7 @@ def _erased(ink: Ink, lines: list[Line]) -> Ink:
         radius = line.radius + 1
         band = _band(view, line.rows, line.columns, radius)
         # What is darker than the line is writing, and so is what goes in on one side and out on the other.
-        own = max(line.strength, quantiles(band.max(axis=0), 0.6)[0])
-        darker = np.where(band > 1.3 * own + ink.floor / 2, band, 0)
+        darker = np.where(band > 1.3 * line.strength + ink.floor / 2, band, 0)
         above, below = (spread(band[side], radius, axes=(0,)) for side in (0, -1))
         crossing = np.minimum(above, below) * (np.maximum(band[0], band[-1]) > np.minimum(above, below) // 2)
         kept = np.maximum(darker, np.minimum(band, crossing))[1:-1]

@@ -1,6 +1,6 @@
 """What `predict` saw: each picture with its boxes, beside the images that the network received."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +12,6 @@ from mnistnn.handwriting.picture import Picture, open_picture
 from mnistnn.reading import Digit, Reading
 from mnistnn.views.pictures import BLUE, FAINT, INK, MUTED, RED
 
-MOST_PANELS = 40
 _MOST_TILES = 120
 _SIGNATURE = "mnistnn predict"
 _MARGIN, _HEADING, _TILE, _CAPTION, _COLUMNS = 16, 34, 84, 44, 6
@@ -46,7 +45,7 @@ def check_target(path: Path, inputs: Sequence[str | Path]) -> None:
         raise MnistnnError(f"--show would overwrite {path}, a picture that it did not draw. Give a new name.")
 
 
-def save_panels(panels: Sequence[Panel], path: Path) -> None:
+def save_panels(panels: Iterable[Panel], path: Path) -> None:
     drawn = [_draw_panel(panel) for panel in panels]
     sheet = Image.new("RGB", (max(each.width for each in drawn), sum(each.height for each in drawn)), "white")
     top = 0
@@ -69,15 +68,18 @@ def _draw_panel(panel: Panel) -> Image.Image:
     image = Image.new("RGB", (max(left + min(len(digits), columns) * step, 480), height), "white")
     image.paste(photo, (_MARGIN, _HEADING))
     draw = ImageDraw.Draw(image)
+    some = f" (the first {len(digits)} shown)" * (len(digits) < len(panel.reading.digits))
     answer = f": {panel.reading.text or 'no digit'}".replace("\n", " / ") if panel.picture else ""
-    _write(draw, (_MARGIN, 8), panel.name + answer, 17, INK, image.width - 2 * _MARGIN)
+    _write(draw, (_MARGIN, 8), panel.name + some + answer, 17, INK, image.width - 2 * _MARGIN)
     for index, digit in enumerate(digits):
         x, y = left + index % columns * step, _HEADING + index // columns * (_TILE + _CAPTION)
         tile = ImageOps.contain(Image.fromarray(digit.image), (_TILE, _TILE), Image.Resampling.NEAREST)
         image.paste(tile, (x, y))
-        _write(draw, (x, y + _TILE + 3), f"{digit.label}  {digit.confidence:.0%}", 15, _colour(digit), step - 4)
+        _write(
+            draw, (x, y + _TILE + 3), f"{digit.label} ({min(digit.confidence, 0.99):.0%})", 15, _colour(digit), step - 4
+        )
         if digit.doubtful:
-            second = f"or {digit.runner_up}  {digit.runner_up_confidence:.0%}"
+            second = f"or {digit.runner_up} ({digit.runner_up_confidence:.0%})"
             _write(draw, (x, y + _TILE + 21), second, 13, MUTED, step - 4)
     return image
 
