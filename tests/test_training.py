@@ -27,20 +27,26 @@ def test_weights_depend_on_the_seed_and_not_on_the_threads(few, recipe):
     assert not same_weights(one, mnistnn.train(recipe, few, epochs=1, seed=1))
 
 
-def test_pieces_and_a_short_last_batch_add_up_to_the_plain_gradient(mnist):
+@pytest.mark.parametrize("hardest", [1, 0.125])
+def test_pieces_and_a_short_last_batch_add_up_to_the_plain_gradient(mnist, hardest):
     images, labels = mnist.train.images[:700], mnist.train.labels[:700]
     settings = {"layers": [{"type": "dense"}], "optimizer": {"type": "sgd", "momentum": 0}, "schedule": {}, "loss": {}}
-    recipe = load_recipe("dense", **settings, input={}, hardest=1, epochs=1, batch_size=600, lr=0.5)
+    recipe = load_recipe("dense", **settings, input={}, hardest=hardest, epochs=10, batch_size=600, lr=0.5)
     training, twin = (Training.prepare(recipe, Dataset.from_arrays(images, labels)) for _ in range(2))
-    assert training.rule.pieces > 1
+    assert len(training.rule.pieces(600)) > 1
     W, b = (twin.model.network.arrays[f"dense1.{role}"].astype(float) for role in ("weight", "bias"))
-    batches = list(twin.rule.batches())
-    assert sorted(np.concatenate(batches)) == list(range(700))
+    batches, left_out = list(twin.rule.batches()), 0
+    assert sorted(np.concatenate(batches[:2])) == list(range(700))
     for batch in batches:
-        x = images[batch].reshape(-1, 784) / 255
+        x, wanted = images[batch].reshape(-1, 784) / 255, labels[batch]
         p = np.exp(x @ W.T + b)
-        error = (p / p.sum(axis=1, keepdims=True) - np.eye(10)[labels[batch]]) / 600
+        p /= p.sum(axis=1, keepdims=True)
+        error = (p - np.eye(10)[wanted]) / 600
+        kept = max(np.ceil(hardest * len(batch)), 4 * (p.argmax(axis=1) != wanted).sum())
+        easy = np.argsort(p[np.arange(len(batch)), wanted])[int(kept) :]
+        error[easy], left_out = 0, left_out + len(easy)
         W, b = W - 0.5 * error.T @ x, b - 0.5 * error.sum(axis=0)
+    assert (left_out > 0) == (hardest < 1)
     list(training.run())
     np.testing.assert_allclose(training.model.network.arrays["dense1.weight"], W, atol=1e-5)
 

@@ -108,10 +108,8 @@ def main():
         with torch.autocast("cpu", torch.bfloat16, enabled=arguments.bfloat16):
             return network(torch.add(offset, pixels, alpha=recipe.input.scale).to(memory_format=torch.channels_last))
 
-    def loss(pixels, wanted, reduction):
-        return functional.cross_entropy(
-            forward(pixels), wanted, reduction=reduction, label_smoothing=recipe.loss.smoothing
-        )
+    def loss(outputs, wanted, reduction):
+        return functional.cross_entropy(outputs, wanted, reduction=reduction, label_smoothing=recipe.loss.smoothing)
 
     began, done, length = time.perf_counter(), 0, recipe.samples or recipe.epochs * len(images)
     while done < length:
@@ -123,9 +121,11 @@ def main():
                 pixels = distort(pixels, recipe.augment)
             if recipe.hardest < 1:
                 with torch.no_grad():
-                    hardest = loss(pixels, wanted, "none").topk(max(1, round(len(batch) * recipe.hardest))).indices
+                    outputs = forward(pixels)
+                count = max(math.ceil(len(batch) * recipe.hardest), 4 * int((outputs.argmax(1) != wanted).sum()))
+                hardest = loss(outputs, wanted, "none").topk(min(count, len(batch))).indices
                 pixels, wanted = pixels[hardest], wanted[hardest]
-            (loss(pixels, wanted, "sum") / recipe.batch_size).backward()
+            (loss(forward(pixels), wanted, "sum") / recipe.batch_size).backward()
             for optimizer, rate in zip(optimizers, rates, strict=True):
                 optimizer.param_groups[0]["lr"] = rate * share
                 optimizer.step()

@@ -71,8 +71,8 @@ class Bias(WeightedLayer):
 
 class ReLU(Layer):
     def forward(self, x: Array, noise: Noise = None) -> tuple[Array, Backward]:
-        positive = x > 0
-        return x * positive, Backward(lambda dy: dy * positive)
+        y = np.maximum(x, np.zeros(x.shape[1:], x.dtype))  # against a plain 0, NumPy takes three times as long
+        return y, Backward(lambda dy: dy * (y > 0))
 
 
 def sigmoid(x: Array) -> Array:

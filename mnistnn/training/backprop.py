@@ -1,7 +1,8 @@
 """True back-propagation, a batch at a time."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,10 @@ from mnistnn.nn.schedules import pace
 from mnistnn.threads import Team
 
 Step = tuple[Array, Array]  # for each sample of one step: its loss, and whether the answer was right
+Gradients = dict[str, Array]
+_ByPiece = tuple[Sequence[Array], Sequence[Array], Sequence[Gradients]]  # losses, right, gradients
 
+_SAMPLES_PER_MISTAKE = 4
 _PART_SIZE = 80_000  # weights that one thread updates at a time
 _WORTH_SHARING = 15_000_000  # multiplications in one batch's way forward
 
@@ -33,21 +37,25 @@ class Backpropagation:
         self.recipe, self.loss = model.info.recipe, model.loss
         self.network, self.samples, self.labels = trainable_part(model, split)
         self.length = self.recipe.samples or self.recipe.epochs * len(self.samples)
-        self.micro_batch = model.architecture.micro_batch
-        self.order_rng = rng
+        self.batch_size = min(self.recipe.batch_size, len(self.samples))
+        self.micro_batch, self.multiplications = model.architecture.micro_batch, model.architecture.multiplications
         self.parts = list(self._make_parts())
+        self.order_rng, self.piece_rngs = rng, rng.spawn(len(self.pieces(self.batch_size)))
 
-        # A batch is cut into even pieces, whatever the number of threads. Each piece has its own
-        # random numbers and the gradients are added in order, so the threads' timing changes nothing.
-        size = min(self.recipe.batch_size, len(self.samples))
-        self.pieces = -(-size // (self.micro_batch * (1 if self.recipe.hardest == 1 else 2)))
-        if size * model.architecture.multiplications >= _WORTH_SHARING:
-            self.pieces += self.pieces % 2  # cores come in even numbers
-        self.piece_rngs = rng.spawn(self.pieces)
+    def pieces(self, count: int) -> list[slice]:
+        """Cuts a batch into even pieces for the threads.
+
+        The cuts ignore how many threads there are, each piece has its own random numbers, and the
+        gradients are added in order. So neither the threads' number nor their timing changes anything.
+        """
+        pieces = -(-count // self.micro_batch)
+        if count * self.multiplications >= _WORTH_SHARING:
+            pieces = min(count, pieces + pieces % 2)  # cores come in even numbers
+        return [slice(count * n // pieces, count * (n + 1) // pieces) for n in range(pieces)]
 
     def batches(self) -> Iterator[Array]:
         """Which samples make up each batch: all of them, shuffled afresh for every pass."""
-        count, size = len(self.samples), self.recipe.batch_size
+        count, size = len(self.samples), self.batch_size
         for done in range(0, self.length, count):
             order = self.order_rng.permutation(count)[: self.length - done]
             yield from (order[start : start + size] for start in range(0, len(order), size))
@@ -55,8 +63,13 @@ class Backpropagation:
     def steps(self, team: Team) -> Iterator[Step]:
         schedule, done = self.recipe.schedule, 0
         for batch in self.batches():
-            yield self._step(batch, pace((done + len(batch) / 2) / self.length, schedule.type, schedule.warmup), team)
+            if self.recipe.hardest == 1:
+                losses, right, gradients = self._learn_from_all(batch, team)
+            else:
+                losses, right, gradients = self._learn_from_hardest(batch, team)
+            self._update(gradients, pace((done + len(batch) / 2) / self.length, schedule.type, schedule.warmup), team)
             done += len(batch)
+            yield np.concatenate(losses), np.concatenate(right)
 
     def all_right(self) -> bool:
         """Whether the weights, as they stand, get every training sample right."""
@@ -66,15 +79,46 @@ class Backpropagation:
                 return False
         return True
 
-    def _step(self, batch: Array, pace: float, team: Team) -> Step:
-        size = -(-len(batch) // self.pieces)
-        share = 1 / min(self.recipe.batch_size, len(self.samples))  # a short last batch counts for less
+    def _learn_from_all(self, batch: Array, team: Team) -> _ByPiece:
+        def learn(piece: slice, rng: np.random.Generator) -> tuple[Array, Array, Gradients]:
+            return self._back_propagate(*self._fetch(batch[piece], rng), rng)
 
-        def measure(piece: int) -> tuple[Array, Array, dict[str, Array]]:
-            return self._measure(batch[piece * size : (piece + 1) * size], share, self.piece_rngs[piece])
+        losses, right, gradients = self._each_piece(learn, len(batch), team)
+        return losses, right, gradients
 
-        losses, right, gradients = zip(*team.share(measure, range(-(-len(batch) // size))), strict=True)
+    def _learn_from_hardest(self, batch: Array, team: Team) -> _ByPiece:
+        """Going backwards costs twice what going forwards does, and easy samples teach little."""
 
+        def try_out(piece: slice, rng: np.random.Generator) -> tuple[Array, ...]:
+            samples, labels = self._fetch(batch[piece], rng)
+            outputs = self.network.outputs(batch_last(samples))
+            return samples, self.loss.measure(outputs, labels)[0], outputs.argmax(axis=0) == labels
+
+        tried, losses, right = self._each_piece(try_out, len(batch), team)
+        # A diet of mistakes alone would teach the network to unlearn what it has right. So while there
+        # are many, early on or with hard data, more samples are taken.
+        mistakes = len(batch) - np.count_nonzero(np.concatenate(right))
+        count = max(math.ceil(len(batch) * self.recipe.hardest), _SAMPLES_PER_MISTAKE * mistakes)
+        hardest = np.argsort(-np.concatenate(losses), kind="stable")[:count]
+        samples, labels = np.concatenate(tried)[hardest], self.labels[batch[hardest]]
+
+        def learn(piece: slice, rng: np.random.Generator) -> tuple[Array, Array, Gradients]:
+            return self._back_propagate(samples[piece], labels[piece], rng)
+
+        return losses, right, self._each_piece(learn, len(hardest), team)[2]
+
+    def _fetch(self, chosen: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        return augment(self.samples[chosen], self.recipe.augment, rng), self.labels[chosen]
+
+    def _back_propagate(
+        self, samples: Array, labels: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array, Gradients]:
+        outputs, ways_back = self.network.forward(batch_last(samples), rng)
+        losses, dy = self.loss.measure(outputs, labels)
+        # Divided by the full size, so that a short last batch counts for less.
+        return losses, outputs.argmax(axis=0) == labels, self.network.gradients(ways_back, dy / self.batch_size)
+
+    def _update(self, gradients: Sequence[Gradients], pace: float, team: Team) -> None:
         def update(part: _Part) -> None:
             total = gradients[0][part.name][part.rows]
             for piece in gradients[1:]:
@@ -86,21 +130,11 @@ class Backpropagation:
         else:  # too little work to wake a thread for
             for part in self.parts:
                 update(part)
-        return np.concatenate(losses), np.concatenate(right)
 
-    def _measure(self, chosen: Array, share: float, rng: np.random.Generator) -> tuple[Array, Array, dict[str, Array]]:
-        """Forwards and backwards for a few samples: their losses, which were right, and the gradients."""
-        samples, labels = augment(self.samples[chosen], self.recipe.augment, rng), self.labels[chosen]
-        outputs, ways_back = self.network.forward(batch_last(samples), rng)
-        losses, dy = self.loss.measure(outputs, labels)
-        right = outputs.argmax(axis=0) == labels
-        if self.recipe.hardest < 1:
-            # Going backwards costs twice what going forwards does, and easy samples teach little.
-            hardest = np.argsort(-losses, kind="stable")[: max(1, round(len(labels) * self.recipe.hardest))]
-            del ways_back
-            outputs, ways_back = self.network.forward(batch_last(samples[hardest]), rng)
-            _, dy = self.loss.measure(outputs, labels[hardest])
-        return losses, right, self.network.gradients(ways_back, dy * share)
+    def _each_piece(self, task: Callable[..., tuple[Any, ...]], count: int, team: Team) -> list[Sequence[Any]]:
+        """For each thing that the task returns, its values for all the pieces."""
+        jobs = list(zip(self.pieces(count), self.piece_rngs, strict=False))
+        return list(zip(*team.share(lambda job: task(*job), jobs), strict=True))
 
     def _make_parts(self) -> Iterator[_Part]:
         """The largest arrays first, so that the threads finish together."""
