@@ -168,7 +168,10 @@ def _junk(split: Split, rng: np.random.Generator) -> Array:
         return _side_by_side(any_digit(), any_digit(), rng)
     if kind < 0.62:
         return _side_by_side(_side_by_side(any_digit(), any_digit(), rng), any_digit(), rng)
-    if kind < 0.7:
+    if kind < 0.65:
+        upper, lower = (_side_by_side(any_digit(), any_digit(), rng) for _ in range(2))
+        return _side_by_side(upper.T, lower.T, rng).T
+    if kind < 0.71:
         return _side_by_side(any_digit().T, draw_digit(str(rng.integers(2, 10)), rng).T, rng).T
     if kind < 0.78:
         return np.rot90(draw_digit(str(rng.choice([1, 2, 3, 5, 7])), rng), rng.choice([1, 3]))

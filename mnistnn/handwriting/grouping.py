@@ -1,4 +1,4 @@
-"""From marks to symbols: separate strokes are joined, touching digits parted, and clutter dropped.
+"""From marks to symbols: separate strokes are joined, and touching digits parted.
 
 Shape alone cannot tell a 4 written in two strokes from a 1 beside another digit. So each choice
 is scored by how sure a network is of the digits that it would give, less a cost for being unlikely.
@@ -19,8 +19,9 @@ Judge = Callable[[Sequence[Mark]], list[float]]
 SURE = math.log(0.8)
 JUNK = math.log(0.35)
 _SCRAP = -1.3  # the score of a stroke that is too small to be a digit, and so would be thrown away
+TANGLE = 9  # a `length` that no digit, and no row of digits, comes near
 _CUT = 0.35
-_WIDEST = 12  # in heights; a longer tangle is not worth parting
+_WIDEST = 12  # in heights; a longer row is not worth parting
 
 
 def join_strokes(marks: list[Mark], judge: Judge) -> list[Mark]:
@@ -66,10 +67,12 @@ def _gain(first: Mark, second: Mark, both: Mark, judge: Judge) -> float:
     gap = _distance(small, large)
     if small.size < max(0.15 * large.size, 1.5 * large.stroke) and gap > large.stroke:
         return -1  # a speck, or a decimal point
-    if large.place == Place.EDGE != small.place and large.size > 1.2 * small.size:
+    outer, inner = sorted((first, second), key=lambda mark: -mark.place)
+    unlike = outer.size > 1.2 * inner.size or outer.strength < 0.75 * inner.strength
+    if outer.place == Place.EDGE != inner.place and unlike:
         return -1  # the side of a box
-    if all(is_tall(mark) and mark.width > 1.6 * mark.height for mark in (small, large)):
-        return -1  # two lines of touching digits
+    if min(small.length, large.length) > 2.2 and gap > 2 * large.stroke:
+        return -1  # each is too intricate to be a mere stroke
     (whole,) = judge([both])
     if whole < JUNK and is_tall(small) and (small.size > 0.4 * large.size or judge([small])[0] > JUNK):
         return -1  # two things that make no digit together
@@ -79,7 +82,11 @@ def _gain(first: Mark, second: Mark, both: Mark, judge: Judge) -> float:
 
     across, down = first.width + second.width - both.width, first.height + second.height - both.height
     stacked = across > 0.5 * small.width or (across > 0 and down < 0.5 * small.height)
-    unlikely = 4 * gap / large.size + (-0.6 if stacked else -0.2) + (small.suspect > large.suspect) / 2
+    unlikely = (
+        4 * gap / min(large.size, 1.3 * max(first.height, second.height))
+        + (-0.6 if stacked else -0.2)
+        + (small.suspect > large.suspect) / 2
+    )
     # A scrap must not turn a clear digit into a doubtful one.
     spoilt = max(0, alone(large, small) - whole)
     return whole - alone(small, large) - alone(large, small) - unlikely - spoilt
@@ -95,9 +102,17 @@ def part_digits(marks: list[Mark], judge: Judge, turn: float) -> list[Mark]:
     """Cuts each wide, doubtful mark in the way that gives the surest digits, if any is better than none."""
     parted = []
     for mark, score in zip(marks, judge(marks), strict=True):
-        choices = [(score - 3 * max(0, mark.width / mark.height - 1.3), [mark])]
+        # A mark is likelier to be one digit the narrower it is.
+        choices = [(score - float(np.interp(mark.width / mark.height, [0.7, 1.3, _WIDEST], [-0.6, 0, 30])), [mark])]
         wide = 0.6 * mark.height < mark.width < _WIDEST * mark.height
-        if wide and score < math.log(0.6) and is_tall(mark) and not mark.suspect and mark.height >= 12:
+        if (
+            wide
+            and score < math.log(0.6)
+            and is_tall(mark)
+            and not mark.suspect
+            and mark.height >= 12
+            and mark.length < TANGLE
+        ):
             for slant in 0, 0.3, -0.2:
                 choices.append(_best_cuts(mark, math.tan(math.radians(turn)) + slant, judge))
                 if choices[-1][0] > -_CUT * len(choices[-1][1]):
@@ -122,7 +137,9 @@ def _best_cuts(mark: Mark, slant: float, judge: Judge) -> tuple[float, list[Mark
     for ((start, end), piece), score in zip(pieces.items(), judge(list(pieces.values())), strict=True):
         if start in best:
             cost = _CUT + 0.5 * crossed[start] / mark.height if start else 0
-            total = best[start][0] + score - cost - max(0, 0.8 - piece.height / mark.height)
+            cost += max(0, 0.8 - piece.height / mark.height)
+            cost += _CUT * piece.straight  # nearly any digit has a 1 in it
+            total = best[start][0] + score - cost
             if end not in best or total > best[end][0]:
                 best[end] = total, [*best[start][1], piece]
     return best.get(len(crossed), (-math.inf, []))
@@ -133,36 +150,3 @@ def _thin_places(crossed: Array, height: int) -> list[int]:
     stretches = max(2, round(7 * len(crossed) / height))
     ends = np.linspace(0.1 * height, len(crossed) - 0.1 * height, stretches + 1).astype(int).tolist()
     return [start + int(crossed[start:end].argmin()) for start, end in pairwise(ends) if 0 < start < end]
-
-
-def drop_clutter(marks: list[Mark], judge: Judge) -> list[Mark]:
-    """Keeps what looks like the rest of the writing. Anything else must be a clear digit to stay."""
-    if not (marks := [mark for mark in marks if is_tall(mark)]):
-        return []
-    writing = usual(marks)
-
-    def belongs(mark: Mark, score: float) -> bool:
-        height, pen = mark.height / writing.height, mark.stroke / writing.stroke
-        if writing.suspect:  # there is nothing trustworthy to compare it with
-            drawn = not mark.straight and mark.height > max(6 * mark.stroke, 14) and mark.place != Place.EDGE
-            return drawn and score > SURE and 0.6 < height < 1.6
-        if mark.suspect:
-            alike = 0.7 < height < 1.4 and 0.6 < pen < 1.7 and 0.7 < mark.strength / writing.strength < 1.4
-            return alike and score > SURE and (not mark.straight or _stands_beside(mark, marks))
-        if mark.width > 3 * mark.height and score < SURE:
-            return False
-        if height > 0.55 and mark.strength > 0.55 * writing.strength:
-            return True
-        return score > SURE and height > (0.45 if mark.straight else 0.25) and pen > 0.35
-
-    return [mark for mark, score in zip(marks, judge(marks), strict=True) if belongs(mark, score)]
-
-
-def _stands_beside(mark: Mark, marks: list[Mark]) -> bool:
-    """Whether it continues a line of writing."""
-    return any(
-        max(mark.box[0] - other.box[2], other.box[0] - mark.box[2]) < 0.8 * other.height
-        and abs(mark.box[1] + mark.box[3] - other.box[1] - other.box[3]) < 0.6 * other.height
-        for other in marks
-        if not other.suspect or not other.straight
-    )

@@ -35,16 +35,15 @@ def light_ink_odds(image: Image.Image) -> float:
         return 0  # nothing is much lighter than the ground
     samples = resized(grey, 14, 14, Image.Resampling.NEAREST)
     ground = resized(ndimage.median_filter(samples, 9, mode="nearest"), *grey.shape).astype(np.float32)
-    # Where there is a broad bright surface, that is the paper, and the desk round it counts for little.
-    side = max(grey.shape)
-    sheet = ~closed(~closed(grey, side // 50), side // 8)
-    counts = np.where(spread(sheet, 1, np.minimum) < 0.6 * sheet.max() - 20, 1e-6, 1)
     # Ink is both narrow and unlike its surroundings. The edge of a desk is not narrow, and the
     # gap between two strokes is not unlike its surroundings.
-    dark, light = (
-        float((np.minimum(closed(shade, side // 7) - shade, unlike).clip(0) ** 2 * counts).sum())
-        for shade, unlike in ((grey, ground - grey), (~grey, grey - ground))
-    )
+    reach = max(grey.shape) // 9
+    sheet = ~closed(~closed(grey, reach // 6), reach)  # without anything light and narrow
+    darker = np.minimum(closed(grey, reach) - grey, np.maximum(ground, sheet) - grey)
+    lighter = grey - np.maximum(ground, sheet)
+    # Where there is a broad bright surface, that is the paper, and light things beside it are not ink.
+    lighter *= spread(sheet, 1, np.minimum) > 0.6 * sheet.max() - 20
+    dark, light = (float(np.square(evidence.clip(0)).sum()) for evidence in (darker, lighter))
     return (light + 1) / (dark + 1) / (2.5 if sheet.max() > 100 else 1)
 
 
@@ -114,7 +113,8 @@ def _is_writing(depth: Array, deep: float, shade: Array) -> bool:
         return True
     middle = tuple(slice(side // 4, side - side // 4) for side in broad.shape)
     steps = (spread(shade, 1) - shade)[middle][spread(broad, 1)[middle]]
-    return bool(steps.max(initial=0) > 0.42 * depth.max())
+    grazing = np.count_nonzero(border(broad)) < 0.15 * max(broad.shape)
+    return bool(steps.max(initial=0) > (0.2 if grazing else 0.42) * depth.max())
 
 
 def _paper(grey: Array, reach: int) -> Array:

@@ -15,6 +15,7 @@ from mnistnn.nn.layers import Array
 from mnistnn.style import stroke_width
 
 _LEAST_HEIGHT = 7  # pixels; nothing shorter can be read
+_FAINTEST = 14  # of 255; JPEG makes blotches nearly this dark
 _MOST_MARKS = 5000  # a full page has about 2,000 digits; more than this is a texture
 
 
@@ -72,7 +73,13 @@ class Mark:
     @property
     def straight(self) -> bool:
         """A single straight stroke passes for a 1, and so does the edge of almost anything."""
-        return int(np.count_nonzero(self.shades > 64)) < 1.25 * self.stroke * math.hypot(self.width, self.height)
+        breadth = math.sqrt(max(np.linalg.eigvalsh(np.cov(self.rows, self.columns, bias=True))[0], 0))
+        return breadth < 0.4 * self.stroke + 0.03 * self.size
+
+    @property
+    def length(self) -> float:
+        """How far the pen went, in sizes: 1 for a 1, and up to about 4 for an 8."""
+        return int(np.count_nonzero(self.shades > 64)) / max(self.stroke, 1) / self.size
 
     def part(self, chosen: Array) -> "Mark":
         return replace(self, rows=self.rows[chosen], columns=self.columns[chosen], shades=self.shades[chosen])
@@ -145,7 +152,7 @@ def _patches(ink: Ink) -> list[Mark]:
     areas = np.bincount(labels)[1:]
     starts = np.cumsum(areas) - areas
     peaks = np.maximum.reduceat(strengths, starts)
-    clear = np.flatnonzero((peaks > 1.7 * ink.floor) & (areas >= 5))
+    clear = np.flatnonzero((peaks > max(1.7 * ink.floor, _FAINTEST)) & (areas >= 5))
     marks = []
     for index in np.sort(clear[np.argsort(-areas[clear])[:_MOST_MARKS]]):
         own = slice(starts[index], starts[index] + areas[index])
@@ -161,6 +168,8 @@ def _place(mark: Mark, ink: Ink) -> Place:
     margin, band = min(left, top, width - right, height - bottom), min(ink.reach + 2, 0.12 * min(height, width))
     if margin < band / 2 and mark.share_near_edge((0, 0, width, height), band) > 0.85:
         return Place.EDGE
+    if margin < 2 and mark.share_near_edge((0, 0, width, height), 0.1 * min(height, width)) > 0.85:
+        return Place.ASIDE  # a sliver of desk, perhaps
     if ink.off_paper is not None:
         down, across = ink.off_paper.shape
         if ink.off_paper[mark.rows * down // height, mark.columns * across // width].mean() > 0.6:

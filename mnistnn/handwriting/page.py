@@ -7,8 +7,9 @@ from typing import Protocol
 
 import numpy as np
 
+from mnistnn.handwriting.clutter import drop_clutter, thin_out
 from mnistnn.handwriting.glyph import to_glyph
-from mnistnn.handwriting.grouping import JUNK, SURE, drop_clutter, join_strokes, part_digits
+from mnistnn.handwriting.grouping import JUNK, SURE, join_strokes, part_digits
 from mnistnn.handwriting.ink import find_ink, light_ink_odds
 from mnistnn.handwriting.layout import in_lines, line_angle
 from mnistnn.handwriting.marks import Mark, is_tall, joined, usual
@@ -51,9 +52,11 @@ class _Judge:
 
     def __call__(self, marks: Sequence[Mark]) -> list[float]:
         if self.critic is None:
-            return [-0.3 if mark.suspect or mark.width > mark.height else 0.0 for mark in marks]
+            return [-0.3 if mark.suspect or mark.width > 1.4 * mark.height else 0.0 for mark in marks]
         if new := [mark for mark in dict.fromkeys(marks) if mark not in self.scores]:
             sureness = self.critic.sureness(np.array([self.glyph(mark, self.critic.style) for mark in new]))
+            # A network that has never seen such a tangle may well be sure of it.
+            sureness = np.where([mark.length > 5 for mark in new], 0.1, sureness)
             self.scores.update(zip(new, np.log(sureness).tolist(), strict=True))
         return [self.scores[mark] for mark in marks]
 
@@ -62,6 +65,7 @@ class _Judge:
 class _Writing:
     marks: list[Mark]
     judge: _Judge
+    clutter: int  # how many other marks there were
     shape: tuple[int, ...]  # of the image that the marks are in
 
     @property
@@ -96,7 +100,8 @@ def _find_writing(picture: Picture, critic: Critic | None) -> _Writing:
     # Perhaps ink and paper are the other way round.
     if critic and odds and writing.score < (SURE if 1 / 8 < odds < 8 else JUNK):
         other = _read_as(picture, odds <= 1, critic)
-        if other.score > SURE and not all(mark.straight or mark.suspect for mark in other.marks):
+        telling = sum(not (mark.straight or mark.suspect) for mark in other.marks)
+        if other.score > SURE and 3 * telling > other.clutter:
             return other
     return writing
 
@@ -107,8 +112,10 @@ def _read_as(picture: Picture, light: bool, critic: Critic | None) -> _Writing:
     if picture.image.size != picture.size and tall and usual(tall).height < _LEGIBLE:
         ink, marks = without_rules(find_ink(open_picture(picture.source, 4 * PIXELS).image, light))
     judge = _judge_at_best_turn(marks, critic)
+    marks = thin_out(marks, judge)
     marks = part_digits(join_strokes(marks, judge), judge, judge.turn)
-    return _Writing(drop_clutter(marks, judge), judge, ink.strength.shape)
+    kept = drop_clutter(marks, judge)
+    return _Writing(kept, judge, len(marks) - len(kept), ink.strength.shape)
 
 
 def _judge_at_best_turn(marks: list[Mark], critic: Critic | None) -> _Judge:

@@ -51,7 +51,7 @@ def pictures_in(folder: Path) -> list[Path]:
 
 
 def open_picture(source: Source, pixels: int = PIXELS) -> Picture:
-    name = source if isinstance(source, str | Path) else "The picture"
+    name = source if isinstance(source, str | Path) else "The file"
     try:
         with _opened(source) as image:
             width, height = image.size
@@ -64,7 +64,7 @@ def open_picture(source: Source, pixels: int = PIXELS) -> Picture:
             image.load()
             orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
             small = _flattened(image, max(1, round(math.sqrt(image.width * image.height / pixels))))
-    except Image.DecompressionBombError:
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise MnistnnError(
             f"{name} is empty or past the limit of {limits.PICTURE_PIXELS:,} pixels. Save a smaller copy."
         ) from None
@@ -73,8 +73,8 @@ def open_picture(source: Source, pixels: int = PIXELS) -> Picture:
     except MemoryError:
         raise
     except Exception as error:  # each decoder has its own ideas of what to raise
-        reason = getattr(error, "strerror", None) or f"it is damaged ({' '.join(str(error).split())})"
-        raise MnistnnError(f"Cannot read {name}: {reason}. Check the file.") from None
+        reason = getattr(error, "strerror", None) or " ".join(str(error).split()).rstrip(".")
+        raise MnistnnError(f"{name} cannot be read ({reason}). Check the name, or use another copy.") from None
     small.getexif()[ExifTags.Base.Orientation] = orientation
     ImageOps.exif_transpose(small, in_place=True)
     return Picture(small, (height, width) if orientation in (5, 6, 7, 8) else (width, height), source)

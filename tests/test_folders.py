@@ -1,0 +1,96 @@
+"""Folders of pictures as data, and drawn digits."""
+
+from pathlib import Path
+
+import numpy as np
+import pages
+import pytest
+from PIL import Image, ImageOps
+
+import mnistnn
+from mnistnn.data.dataset import Split
+from mnistnn.data.strokes import with_drawn_digits
+from mnistnn.errors import MnistnnError, MnistnnWarning
+from mnistnn.style import Style
+
+
+def fill(folder, classes, count, change=lambda image: image):
+    rng = np.random.default_rng(len(folder))
+    for name in classes:
+        Path(folder, name).mkdir(parents=True)
+        for index in range(count):
+            change(pages.cell(name, rng)).save(f"{folder}/{name}/{index}.png")
+
+
+def test_pictures_are_prepared_as_predict_prepares_them():
+    fill("mine", "0123456789", 3)
+    for name in "7/notes.txt", "7/._0.png", ".DS_Store":
+        Path("mine", name).write_text("no picture")
+    data = mnistnn.load_data("mine", mnistnn.load_model().info.style)
+    predicted = {
+        (path.parent.name, mnistnn.read_picture(path).digits[0].image.tobytes())
+        for path in Path("mine").glob("*/[0-9].png")
+    }
+    assert {
+        (name, image.tobytes()) for name, image in zip(data.train.names, data.train.images, strict=True)
+    } == predicted
+    assert data.test is None
+    assert (np.diff(data.train.labels) < 0).any()  # not sorted by class, which would ruin the book's rule
+
+
+def test_train_and_test_folders_in_a_models_style():
+    fill("mine/train", "47", 3)
+    fill("mine/Test", "7", 2)
+    data = mnistnn.load_data("mine", Style((40, 32), extent=0.5))
+    assert (data.train.images.shape, data.train.classes) == ((6, 40, 32), ("4", "7"))
+    assert data.test.names.tolist() == ["7", "7"]
+    assert Style.of(data.train.images).extent == 0.5
+
+
+def test_a_class_may_be_called_train():
+    fill("mine", "12", 1)
+    Path("mine/1").rename("mine/train")
+    assert mnistnn.load_data("mine").train.classes == ("2", "train")
+
+
+def test_faults_are_named():
+    Path("mine").mkdir()
+    Image.new("L", (50, 50), 255).save("mine/blank.png")
+    with pytest.raises(MnistnnError, match="folder of its name"):
+        mnistnn.load_data("mine")
+    fill("mine", "3", 1)
+    with pytest.warns(MnistnnWarning, match=r"left out blank\.png"):
+        assert len(mnistnn.load_data("mine").train) == 1
+    Path("mine/blank.png").rename("mine/3/blank.png")
+    with pytest.warns(MnistnnWarning, match=r"found nothing in 3.blank\.png"):
+        assert len(mnistnn.load_data("mine").train) == 2
+    Path("mine/3/bad.png").write_text("no picture")
+    with pytest.raises(MnistnnError, match=r"bad\.png is not"):
+        len(mnistnn.load_data("mine").train)
+
+
+def test_fine_tuning_learns_an_odd_hand_and_keeps_the_rest(mnist):
+    fill("mine/train", "47", 12, ImageOps.mirror)
+    fill("mine/test", "47", 15, ImageOps.mirror)
+    start, own = mnistnn.load_model(), mnistnn.load_data("mine").test
+    tuned = mnistnn.train(data="mine", start=start)
+    before, after = ((model.predict(own.images) == own.names).mean() for model in (start, tuned))
+    assert after > max(before + 0.2, 0.7)
+    assert (tuned.labels(mnist.test.images[:2000]) == mnist.test.labels[:2000]).mean() > 0.97
+
+
+def test_drawn_digits_look_like_their_labels_to_a_model_of_mnist(mnist, weights):
+    known = mnist.train.take(slice(300)).matched_to(["7", "2", "0"])
+    more = with_drawn_digits(known, 300, Style(), np.random.default_rng(0))
+    again = with_drawn_digits(known, 300, Style(), np.random.default_rng(0))
+    np.testing.assert_array_equal(more.images, again.images)
+    np.testing.assert_array_equal(more.images[: len(known)], known.images)
+    drawn = more.take(slice(len(known), None))
+    assert len(drawn) == 300
+    assert (mnistnn.load_model(weights("fast")).predict(drawn.images) == drawn.names).mean() > 0.5
+
+
+def test_drawing_needs_digits(mnist):
+    animals = Split(mnist.test.images[:2], np.array([0, 1]), ("cat", "dog"))
+    with pytest.raises(MnistnnError, match="cat, dog"):
+        with_drawn_digits(animals, 1, Style(), np.random.default_rng(0))

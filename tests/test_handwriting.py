@@ -1,0 +1,184 @@
+"""Reading made-up pages under each condition that real ones come in."""
+
+import numpy as np
+import pages
+import pytest
+from PIL import Image, ImageDraw, ImageFont
+from scipy import ndimage
+
+import mnistnn
+from mnistnn.data.dataset import Dataset
+from mnistnn.handwriting.filters import spread
+from mnistnn.reading import read_picture
+from mnistnn.style import Style, stroke_width
+from mnistnn.weights import PACKAGED
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def sketch(*strokes, pen=10):
+    image = Image.new("L", (280, 280), 255)
+    for stroke in strokes:
+        ImageDraw.Draw(image).line(stroke, 0, pen, joint="curve")
+    return image
+
+
+@pytest.mark.parametrize("condition", pages.CONDITIONS)
+def test_digits_numbers_and_lines(condition, rng):
+    texts = ["1", "4", "7", "8", "50362", "9471\n28650\n139"]
+    read = [read_picture(pages.CONDITIONS[condition](text, rng)).text for text in texts]
+    # Every digit is found and in its line. One of the 21 may be too oddly written to be read.
+    assert [list(map(len, text.split())) for text in read] == [list(map(len, text.split())) for text in texts]
+    assert sum(a != b for a, b in zip("".join(read), "".join(texts), strict=True)) <= 1, read
+
+
+@pytest.mark.parametrize("condition", pages.CONDITIONS)
+def test_a_blank_page_gives_no_digit(condition, rng):
+    reading = read_picture(pages.CONDITIONS[condition]("", rng))
+    assert (reading.text, reading.digits) == ("", [])
+
+
+@pytest.mark.parametrize("size", [(1, 1), (1, 900), (900, 1), (3, 2), (28, 28), (300, 200)])
+@pytest.mark.parametrize(("shade", "grain"), [(0, 0), (255, 0), (128, 25), (12, 4)])
+def test_plain_and_noisy_pictures_give_no_digit(size, shade, grain, rng):
+    pixels = rng.normal(shade, grain, size).clip(0, 255).astype(np.uint8)
+    assert read_picture(Image.fromarray(pixels)).text == ""
+
+
+def test_specks_and_textures_give_no_digit(rng):
+    specks = ndimage.maximum_filter(rng.random((480, 640)) < 3e-4, 3)
+    blotches = ndimage.gaussian_filter(rng.standard_normal((300, 400)), 3) > 0.09
+    chequers = (np.indices((200, 300)) // 9).sum(axis=0) % 2
+    assert [read_picture(pages.drawing(ink)).text for ink in (specks, blotches, chequers)] == [""] * 3
+    assert read_picture(pages.drawing(np.maximum(specks, pages.written("4071", rng)[0]))).text == "4071"
+
+
+def test_a_full_page(rng):
+    text = "\n".join("".join(map(str, rng.integers(10, size=12))) for _ in range(8))
+    ink = pages.written(text, rng, (800, 640), 36, slope=4, lean=4)[0]
+    read = read_picture(pages.photo(ink, rng, lines=pages.ruling((800, 640), rng, 58))).text
+    assert sum(a != b for a, b in zip(read, text, strict=True)) <= 2
+
+
+def test_boxes_of_a_form(rng):
+    assert [read_picture(pages.boxed(text, rng)).text for text in ("", "7", "10413")] == ["", "7", "10413"]
+
+
+def test_tiny_crops_with_box_edges(rng):
+    assert sum(read_picture(pages.cell(digit, rng)).text == digit for digit in "0123456789" * 4) >= 39
+
+
+def test_touching_digits_are_parted(rng):
+    right = 0
+    for text in ["20", "35", "08", "56", "69", "402", "83", "250", "77", "96"]:
+        gap = 0.0
+        while ndimage.label((ink := pages.written(text, np.random.default_rng(int(text)), gap=gap)[0]) > 0.5)[1] > 1:
+            gap -= 0.04
+        right += read_picture(pages.drawing(ink)).text == text
+    assert right >= 7
+
+
+@pytest.mark.parametrize(
+    ("text", "strokes"),
+    [
+        ("4", [[110, 50, 75, 150, 160, 150], [180, 60, 176, 235]]),
+        ("5", [[105, 70, 95, 135, 150, 128, 180, 160, 172, 205, 130, 225, 88, 208], [125, 55, 200, 50]]),
+        ("7", [[80, 60, 195, 58, 125, 230], [105, 150, 200, 146]]),
+        ("1", [[100, 110, 150, 50, 148, 208], [100, 226, 198, 224]]),
+        ("1", [[80, 150, 165, 45, 160, 235]]),
+        ("11", [[110, 60, 106, 220], [170, 62, 165, 222]]),
+        ("71", [[50, 60, 160, 55, 100, 230], [172, 100, 160, 232]]),
+    ],
+)
+@pytest.mark.parametrize("pen", [2, 12])
+def test_separate_strokes_and_national_hands(text, strokes, pen):
+    assert read_picture(sketch(*strokes, pen=pen)).text == text
+
+
+def test_print_with_punctuation_in_a_grid():
+    image = Image.new("L", (420, 320), 255)
+    ImageDraw.Draw(image).text((30, 20), "1  2  3.\n4  5  6\n7, 8  9 - 0", 0, ImageFont.load_default(70), spacing=25)
+    assert read_picture(image).text == "123\n456\n7890"
+
+
+def test_a_column_is_read_downwards(rng):
+    assert read_picture(pages.drawing(pages.written("3\n1\n1\n8", rng)[0])).text == "3\n1\n1\n8"
+
+
+@pytest.mark.parametrize(("size", "height"), [((640, 480), 80), ((4000, 3000), 500), ((4000, 3000), 45)])
+def test_boxes_are_in_the_originals_pixels(size, height, rng):
+    ink, boxes = pages.written("2084", rng, size, height)
+    reading = read_picture(pages.encoded(pages.drawing(ink), "JPEG"))
+    assert reading.text == "2084"
+    np.testing.assert_allclose([digit.box for digit in reading.digits], boxes, atol=3 + height / 50)
+
+
+def test_the_answer_is_the_models_for_the_image_shown(rng, weights):
+    picture = pages.CONDITIONS["pencil"]("306", rng)
+    for model in None, mnistnn.load_model(weights("fast")):
+        digits, used = read_picture(picture, model).digits, model or mnistnn.load_model()
+        expected = used.probabilities(np.array([digit.image for digit in digits]))
+        np.testing.assert_allclose([digit.probabilities for digit in digits], expected, atol=1e-5)
+        assert [digit.label for digit in digits] == list("306")
+        assert [digit.runner_up for digit in digits] == [str(row.argsort()[-2]) for row in expected]
+
+
+@pytest.mark.parametrize("pen", [0.01, 0.06, 0.1])
+def test_any_pen_comes_out_like_mnist(pen, rng):
+    ink = pages.written("02357", rng, (1400, 500), 200, pen)[0]
+    images = np.array([digit.image for digit in read_picture(pages.drawing(ink)).digits])
+    style = Style.of(images)
+    assert (style.extent, style.stroke) == (20 / 28, pytest.approx(0.14, abs=0.025))
+    np.testing.assert_allclose([ndimage.center_of_mass(image) for image in images], 14, atol=0.51)
+
+
+def test_confidence_is_calibrated_and_low_for_what_is_no_digit(mnist):
+    probabilities = mnistnn.load_model().probabilities(mnist.test.images)
+    right = probabilities.argmax(axis=1) == mnist.test.labels
+    assert right.mean() > 0.993
+    assert probabilities.max(axis=1).mean() == pytest.approx(right.mean(), abs=0.005)
+    assert read_picture(sketch([60, 140, 220, 140], [140, 60, 140, 220])).digits[0].doubtful
+
+
+def test_a_data_sets_own_images_go_through_unchanged(mnist):
+    for image in mnist.test.images[:50]:
+        for saved in image, ~image:
+            np.testing.assert_array_equal(read_picture(Image.fromarray(saved)).digits[0].image, image)
+
+
+def test_a_model_of_things_gets_one_whole_shaded_thing(rng):
+    def thing(name, side):
+        image = Image.new("L", (side, side))
+        shape = ImageDraw.Draw(image).ellipse if name == "ball" else ImageDraw.Draw(image).rectangle
+        shape((0, 0, side - 1, side - 1), int(rng.integers(150, 256)))
+        ImageDraw.Draw(image).rectangle((side * 0.3, side * 0.3, side * 0.7, side * 0.7), 90)
+        return image
+
+    names = np.array(["ball", "crate"] * 40)
+    data = Dataset.from_arrays(np.array([thing(name, 28) for name in names]), names)
+    model = mnistnn.train("book", data, hidden=20)
+    for name in "ball", "crate":
+        photo = Image.new("L", (500, 400))
+        photo.paste(thing(name, 220), (40, 120))
+        (found,) = read_picture(Image.fromarray(~np.asarray(photo)), model).digits
+        assert (found.label, found.box) == (name, [40, 120, 260, 340])
+        assert 50 < found.image[14, 14] < 200
+
+
+def test_the_packaged_model_is_small_and_made_by_its_recipe():
+    assert PACKAGED.stat().st_size < 1_000_000
+    assert mnistnn.load_model().info.recipe == mnistnn.load_recipe("handwriting")
+
+
+@pytest.mark.parametrize("radius", [0, 1, 2, 7, 40])
+def test_spread_agrees_with_scipy(radius, rng):
+    values = rng.integers(256, size=(23, 31), dtype=np.uint8)
+    np.testing.assert_array_equal(spread(values, radius), ndimage.maximum_filter(values, 2 * radius + 1))
+
+
+def test_stroke_width_of_a_ring():
+    distance = np.hypot(*np.indices((200, 200)) - 100)
+    assert stroke_width((distance > 70) & (distance < 79)) == pytest.approx(9, rel=0.05)
