@@ -27,10 +27,11 @@ class Ink:
 def light_ink_odds(image: Image.Image) -> float:
     """Above 1 if the writing seems lighter than its ground."""
     grey = _thumbnail(np.asarray(image.convert("L")))
+    darkest, usual, brightest = quantiles(grey, 0, 0.5, 1)
     if (height := len(grey)) > 2.5 * (width := grey.shape[1]):  # a 1 cut out closely is more ink than paper
         middle = grey[height // 4 : height - height // 4, width // 3 : width - width // 3]
-        return 2 if middle.mean() > border(grey).mean() else 0.5
-    darkest, usual, brightest = quantiles(grey, 0, 0.5, 1)
+        if abs(lighter_by := middle.mean() - border(grey).mean()) > 0.3 * (brightest - darkest):
+            return 2 if lighter_by > 0 else 0.5
     if 3 * (brightest - min(usual, quantiles(border(grey), 0.5)[0])) < usual - darkest:
         return 0  # nothing is much lighter than the ground
     samples = resized(grey, 14, 14, Image.Resampling.NEAREST)
@@ -58,10 +59,10 @@ def find_ink(image: Image.Image, light: bool) -> Ink:
     paper = _paper(grey, reach)
     dimmest, bright = quantiles(_sample(paper), 0, 0.8)
     even = dimmest > 0.95 * bright
-    # The bottom of a narrow shadow is as narrow as a stroke. The wider trough around it gives it away.
-    trough = (
-        np.minimum((closed(paper, 2 * reach) - paper) // 2, paper // 10) if reach > _LEAST_REACH and not even else 0
-    )
+    trough: Array | int = 0
+    if reach > _LEAST_REACH and not even:
+        # The bottom of a narrow shadow is as narrow as a stroke. The wider trough around it gives it away.
+        trough = np.minimum((closed(paper, 2 * reach) - paper) // 2, paper // 10)
     missing = (np.maximum(paper - trough, grey) - grey) * np.float32(255)
     # A shadow dims paper and ink alike, so their ratio stays. In the darkest places it is mostly noise.
     missing /= np.maximum(paper, np.uint8(max(bright / 2, 40)))
