@@ -50,9 +50,12 @@ def drop_clutter(marks: list[Mark], judge: Judge) -> list[Mark]:
         return score > SURE and height > (0.45 if mark.straight else 0.25) and pen > 0.35
 
     kept = [mark for mark, score in zip(marks, judge(marks), strict=True) if belongs(mark, score)]
-    # Nothing but straight strokes, in among others that were rejected, is the grain of a desk.
-    rejected = [mark for mark in marks if mark not in kept and _gap(mark, writing) < writing.height]
-    return [] if len(rejected) > 1 and all(mark.straight for mark in kept) else kept
+    # In the grain of a desk, a few streaks among many pass for digits, and mostly for 1s.
+    rejected = [mark for mark in marks if mark not in kept]
+    if writing.suspect and len(rejected) > len(kept) + 3:
+        return []
+    near = sum(_gap(mark, writing) < writing.height for mark in rejected)
+    return [] if near > 1 and all(mark.straight for mark in kept) else kept
 
 
 def _stands_beside(mark: Mark, marks: list[Mark]) -> bool:
