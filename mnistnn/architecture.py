@@ -57,7 +57,8 @@ class Architecture:
         spread the cost of each NumPy call, and of reading the weights, over more images. The
         number depends on the network alone, so the result is the same for any number of threads.
         """
-        wanted = max(25_000_000 / self.multiplications, 400 * self.weights / self.multiplications, 32)
+        least = 64 if self.multiplications < 8_000_000 else 32
+        wanted = max(25_000_000 / self.multiplications, 400 * self.weights / self.multiplications, least)
         return max(1, min(2 ** round(math.log2(wanted)), 256, limits.ACTIVATIONS // 2 // self.values))
 
     def _add(self, layer: spec.Layer) -> None:

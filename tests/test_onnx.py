@@ -42,9 +42,7 @@ def test_the_command_writes_the_interface_and_the_class_names(cli):
     random_model(classes=["お", "a,b", '"']).save("w.npz")
     cli("export", "w.npz", "-o", "net.ONNX")
     exported = onnx.load("net.ONNX", format="protobuf")
-    assert [
-        onnx.helper.printable_value_info(end) for end in [*exported.graph.input, *exported.graph.output]
-    ] == [
+    assert [onnx.helper.printable_value_info(end) for end in [*exported.graph.input, *exported.graph.output]] == [
         "%pixels[FLOAT, Nx1x13x10]",
         "%scores[FLOAT, Nx3]",
     ]

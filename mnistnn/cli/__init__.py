@@ -3,6 +3,7 @@
 A command imports what it needs when it runs, so that `--help` and the other commands don't pay for it.
 """
 
+import gc
 import io
 import os
 import signal
@@ -44,6 +45,7 @@ def main() -> None:
     """Runs a command, and turns whatever stops it into a line or two and an exit status."""
     # mnistnn runs its own threads, so OpenBLAS need not start any.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(50_000)  # by default the collector runs again and again during the imports
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a Japanese file name on a Western console
@@ -64,6 +66,7 @@ def main() -> None:
         status = _fail(f"Error: {error.filename or 'Input or output failed'}: {error.strerror or error}.", 1)
     except MemoryError:
         status = _fail("Error: Out of memory. Use a smaller network, batch or data set, or fewer --threads.", 1)
+    gc.freeze()  # spares the exit a sweep over every imported module
     sys.exit(status)
 
 

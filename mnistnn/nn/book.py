@@ -22,7 +22,7 @@ import numpy as np
 
 from mnistnn.nn.layers import Array, sigmoid
 
-BLOCK = 64
+BLOCK = 64  # larger blocks make the overlaps dearer; smaller ones, the hand-overs between the threads
 
 
 def answer(W: Array, V: Array, inputs: Array) -> Array:

@@ -6,13 +6,13 @@ closure, not on the layer, so any number of threads can use one layer at once.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Noise = np.random.Generator | None  # a generator while training, None while answering
+Noise: TypeAlias = "np.random.Generator | None"  # a generator while training, None while answering
 
 
 class Backward(NamedTuple):

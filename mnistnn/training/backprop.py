@@ -17,10 +17,9 @@ from mnistnn.threads import Team
 
 Step = tuple[Array, Array]  # for each sample of one step: its loss, and whether the answer was right
 Gradients = dict[str, Array]
-_ByPiece = tuple[Sequence[Array], Sequence[Array], Sequence[Gradients]]  # losses, right, gradients
 
 _SAMPLES_PER_MISTAKE = 4
-_PART_SIZE = 80_000  # weights that one thread updates at a time
+_PART_SIZE = 160_000  # weights that one thread updates at a time
 _WORTH_SHARING = 15_000_000  # multiplications in one batch's way forward
 
 
@@ -40,15 +39,16 @@ class Backpropagation:
         self.batch_size = min(self.recipe.batch_size, len(self.samples))
         self.micro_batch, self.multiplications = model.architecture.micro_batch, model.architecture.multiplications
         self.parts = list(self._make_parts())
+        self.many_weights = model.architecture.weights > _PART_SIZE // 4
         self.order_rng, self.piece_rngs = rng, rng.spawn(len(self.pieces(self.batch_size)))
 
-    def pieces(self, count: int) -> list[slice]:
-        """Cuts a batch into even pieces for the threads.
+    def pieces(self, count: int, stretch: int = 1) -> list[slice]:
+        """Cuts a batch into equal pieces for the threads.
 
         The cuts ignore how many threads there are, each piece has its own random numbers, and the
         gradients are added in order. So neither the threads' number nor their timing changes anything.
         """
-        pieces = -(-count // self.micro_batch)
+        pieces = -(-count // (self.micro_batch * stretch))
         if count * self.multiplications >= _WORTH_SHARING:
             pieces = min(count, pieces + pieces % 2)  # cores come in even numbers
         return [slice(count * n // pieces, count * (n + 1) // pieces) for n in range(pieces)]
@@ -62,14 +62,12 @@ class Backpropagation:
 
     def steps(self, team: Team) -> Iterator[Step]:
         schedule, done = self.recipe.schedule, 0
+        measure = self._measure_all if self.recipe.hardest == 1 else self._measure_hardest
         for batch in self.batches():
-            if self.recipe.hardest == 1:
-                losses, right, gradients = self._learn_from_all(batch, team)
-            else:
-                losses, right, gradients = self._learn_from_hardest(batch, team)
+            losses, right, gradients = measure(batch, team)
             self._update(gradients, pace((done + len(batch) / 2) / self.length, schedule.type, schedule.warmup), team)
             done += len(batch)
-            yield np.concatenate(losses), np.concatenate(right)
+            yield losses, right
 
     def all_right(self) -> bool:
         """Whether the weights, as they stand, get every training sample right."""
@@ -79,36 +77,36 @@ class Backpropagation:
                 return False
         return True
 
-    def _learn_from_all(self, batch: Array, team: Team) -> _ByPiece:
+    def _measure_all(self, batch: Array, team: Team) -> tuple[Array, Array, Sequence[Gradients]]:
         def learn(piece: slice, rng: np.random.Generator) -> tuple[Array, Array, Gradients]:
-            return self._back_propagate(*self._fetch(batch[piece], rng), rng)
+            return self._back_propagate(self._fetch(batch[piece], rng), self.labels[batch[piece]], rng)
 
-        losses, right, gradients = self._each_piece(learn, len(batch), team)
-        return losses, right, gradients
+        losses, right, gradients = self._each_piece(learn, self.pieces(len(batch)), team)
+        return np.concatenate(losses), np.concatenate(right), gradients
 
-    def _learn_from_hardest(self, batch: Array, team: Team) -> _ByPiece:
+    def _measure_hardest(self, batch: Array, team: Team) -> tuple[Array, Array, Sequence[Gradients]]:
         """Going backwards costs twice what going forwards does, and easy samples teach little."""
 
-        def try_out(piece: slice, rng: np.random.Generator) -> tuple[Array, ...]:
-            samples, labels = self._fetch(batch[piece], rng)
-            outputs = self.network.outputs(batch_last(samples))
-            return samples, self.loss.measure(outputs, labels)[0], outputs.argmax(axis=0) == labels
+        def try_out(piece: slice, rng: np.random.Generator) -> tuple[Array, Array]:
+            samples = self._fetch(batch[piece], rng)
+            return samples, self.network.outputs(batch_last(samples))
 
-        tried, losses, right = self._each_piece(try_out, len(batch), team)
-        # A diet of mistakes alone would teach the network to unlearn what it has right. So while there
+        # With no way back to keep, twice as many images fit in a piece.
+        tried, outputs = self._each_piece(try_out, self.pieces(len(batch), 2), team)
+        joined, labels = np.hstack(outputs), self.labels[batch]
+        losses, right = self.loss.measure(joined, labels)[0], joined.argmax(axis=0) == labels
+        # A diet of mistakes alone would make the network unlearn what it has right. So while there
         # are many, early on or with hard data, more samples are taken.
-        mistakes = len(batch) - np.count_nonzero(np.concatenate(right))
-        count = max(math.ceil(len(batch) * self.recipe.hardest), _SAMPLES_PER_MISTAKE * mistakes)
-        hardest = np.argsort(-np.concatenate(losses), kind="stable")[:count]
-        samples, labels = np.concatenate(tried)[hardest], self.labels[batch[hardest]]
+        count = max(math.ceil(len(batch) * self.recipe.hardest), _SAMPLES_PER_MISTAKE * int((~right).sum()))
+        hardest, samples = np.argsort(-losses, kind="stable")[:count], np.concatenate(tried)
 
         def learn(piece: slice, rng: np.random.Generator) -> tuple[Array, Array, Gradients]:
-            return self._back_propagate(samples[piece], labels[piece], rng)
+            return self._back_propagate(samples[hardest[piece]], labels[hardest[piece]], rng)
 
-        return losses, right, self._each_piece(learn, len(hardest), team)[2]
+        return losses, right, self._each_piece(learn, self.pieces(len(hardest)), team)[2]
 
-    def _fetch(self, chosen: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        return augment(self.samples[chosen], self.recipe.augment, rng), self.labels[chosen]
+    def _fetch(self, chosen: Array, rng: np.random.Generator) -> Array:
+        return augment(self.samples[chosen], self.recipe.augment, rng)
 
     def _back_propagate(
         self, samples: Array, labels: Array, rng: np.random.Generator
@@ -125,15 +123,15 @@ class Backpropagation:
                 total += piece[part.name][part.rows]
             part.optimizer.step(total, pace)
 
-        if len(gradients) > 1 or self.parts[0].optimizer.weight.size > _PART_SIZE // 2:
+        if self.many_weights:
             team.share(update, self.parts)
         else:  # too little work to wake a thread for
             for part in self.parts:
                 update(part)
 
-    def _each_piece(self, task: Callable[..., tuple[Any, ...]], count: int, team: Team) -> list[Sequence[Any]]:
+    def _each_piece(self, task: Callable[..., tuple[Any, ...]], pieces: list[slice], team: Team) -> list[Sequence[Any]]:
         """For each thing that the task returns, its values for all the pieces."""
-        jobs = list(zip(self.pieces(count), self.piece_rngs, strict=False))
+        jobs = list(zip(pieces, self.piece_rngs, strict=False))
         return list(zip(*team.share(lambda job: task(*job), jobs), strict=True))
 
     def _make_parts(self) -> Iterator[_Part]:

@@ -30,8 +30,7 @@ def check_size(model: Model) -> None:
     formulas = 2 * blank.size + sum(stage.cost for stage in stages) + stages[-1].values.size
     if formulas > limits.WORKBOOK_FORMULAS:
         raise MnistnnError(
-            f"The model needs {formulas:,} formulas; a workbook's limit is {limits.WORKBOOK_FORMULAS:,}. "
-            + _REMEDY
+            f"The model needs {formulas:,} formulas; a workbook's limit is {limits.WORKBOOK_FORMULAS:,}. " + _REMEDY
         )
 
 
@@ -120,9 +119,7 @@ def _add_scores_sheet(book: Book, model: Model, last: Stage, image: Array) -> Ar
     # A single vote is the score itself.
     places = [column] if len(votes) == 1 else [column.part(0, 2 + i, count) for i in range(len(votes))]
     for index, (place, outputs) in enumerate(zip(places, last.blocks, strict=True)):
-        formulas = (
-            _softmax(book, place, outputs, last.values[index]) if softmax else map(str, outputs.cells())
-        )
+        formulas = _softmax(book, place, outputs, last.values[index]) if softmax else map(str, outputs.cells())
         book.fill(place, votes[index], "number", formulas)
         if len(votes) > 1:
             book.text(place.part(-1, 0), f"vote of map {index + 1}", "label")

@@ -147,9 +147,7 @@ class Stage:
         found = []
         for row, column in np.ndindex(*self.values.shape[1:]):
             top, down, height = _overlap(row * layer.stride - layer.padding[0], kernel.height, source.height)
-            left, right, width = _overlap(
-                column * layer.stride - layer.padding[1], kernel.width, source.width
-            )
+            left, right, width = _overlap(column * layer.stride - layer.padding[1], kernel.width, source.width)
             maps = self.sources if min(height, width) > 0 else []
             patches = [str(block.part(top, left, height, width)) for block in maps]
             found.append((patches, (down, right, height, width)))

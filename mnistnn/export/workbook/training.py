@@ -38,14 +38,10 @@ def training_workbook(model: Model, data: Source | None = None, steps: int | Non
     check_recipe(model)
     check_size(model)
     run, book = replay(model, data, count_steps(model, steps)), Book()
-    start = StartSheet(
-        book, f"The network “{model.info.recipe.name}” learns in live formulas, without macros."
-    )
+    start = StartSheet(book, f"The network “{model.info.recipe.name}” learns in live formulas, without macros.")
     start.heading("Settings and results")
     book.control(start.cell("Learning rate", "The size of each step downhill."), "LearningRate", run.rate)
-    book.control(
-        start.cell("Input scale", "Multiplies every pixel."), "InputScale", model.info.recipe.input.scale
-    )
+    book.control(start.cell("Input scale", "Multiplies every pixel."), "InputScale", model.info.recipe.input.scale)
 
     learns_filters = "conv1.weight" in run.start
     table = (_add_filter_training if learns_filters else _add_map_training)(book, run)
@@ -126,9 +122,7 @@ def _add_curve(book: Book, start: StartSheet, table: Table) -> None:
     book.text(ends.part(-1, 0), "up to step", "label")
     book.fill(ends, np.array([stretch[-1] + 1 for stretch in stretches]), "whole")
     chart = book.workbook.add_chart({"type": "scatter", "subtype": "straight"})
-    for column, (key, name, colour) in enumerate(
-        [("loss", "loss", ORANGE), ("right", "share right", BLUE)], 1
-    ):
+    for column, (key, name, colour) in enumerate([("loss", "loss", ORANGE), ("right", "share right", BLUE)], 1):
         block, values = ends.part(0, column, count), table.groups[key].values
         means = np.array([values[stretch].mean() for stretch in stretches])
         parts = (table.block(key).part(int(stretch[0]), 0, len(stretch)) for stretch in stretches)
@@ -151,9 +145,7 @@ def _add_curve(book: Book, start: StartSheet, table: Table) -> None:
 
 def _about(model: Model, run: Replay) -> list[tuple[str, str]]:
     steps, seed, recipe = len(run.order), model.info.seed or 0, model.info.recipe
-    story = (
-        f"{steps:,} steps of plain gradient descent, one sample each, from the fresh weights of seed {seed}."
-    )
+    story = f"{steps:,} steps of plain gradient descent, one sample each, from the fresh weights of seed {seed}."
     if run.is_own_run:
         story += " They replay the model's own training"
         story += f", which took {model.info.history[-1].samples:,}." if model.info.history else "."
