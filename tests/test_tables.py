@@ -101,7 +101,7 @@ def test_inverted_ink_is_turned_back_and_mentioned(clean, inverted):
     assert np.array_equal(found.images, clean.images)
 
 
-@pytest.mark.parametrize("cell", ["x", "", "256", "-1", "nan", "1e99", "true", "#N/A"])
+@pytest.mark.parametrize("cell", ["x", "", "256", "-1", "1000", "1 2", "nan", "1e99", "true", "#N/A"])
 @pytest.mark.parametrize("line", [2, 9])
 def test_a_bad_cell_is_named_by_line_and_column(clean, cell, line):
     rows = table_rows(clean)
@@ -141,6 +141,15 @@ def test_limits(clean, monkeypatch):
     monkeypatch.setattr(limits, "UNZIPPED_BYTES", 10_000)
     with pytest.raises(MnistnnError, match="limit"):
         read(gzip.compress(as_text(table_rows(clean)).encode()))
+
+
+@given(st.lists(st.lists(st.integers(0, 255), min_size=4, max_size=4), min_size=1, max_size=5), st.integers(1, 4))
+def test_numbers_of_every_length_are_read_as_python_reads_them(rows, width):
+    rows = [[0, 9, 99, 255]] * 6 + rows
+    Path("numbers.csv").write_text(as_text([[f"{value:0{width}}" for value in row] for row in rows]))
+    with warnings.catch_warnings(action="ignore", category=MnistnnWarning):
+        found = read_table(Path("numbers.csv")).images.reshape(-1, 4).tolist()
+    assert found == [[255 - value for value in row] if min(row) > 127 else row for row in rows]
 
 
 pieces = st.sampled_from(

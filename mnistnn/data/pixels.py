@@ -34,8 +34,8 @@ def as_images(values: Array, origin: object) -> Array:
 
 
 def to_bytes(values: Array, full_ink: int) -> Array:
-    if values.dtype == np.uint8 and full_ink == 255:
-        return values
+    if values.dtype.kind != "f" and full_ink == 255:
+        return values.astype(np.uint8)
     result: Array = np.rint(values * np.float32(255 / full_ink)).astype(np.uint8)
     return result
 

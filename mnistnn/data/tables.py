@@ -5,7 +5,6 @@ import io
 import math
 import struct
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -25,7 +24,7 @@ _SUFFIXES = ".csv", ".tsv", ".tab", ".txt"
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp932", "cp1252"]
 _LONGEST_LINE = 32 * limits.TABLE_COLUMNS
 _HEAD_LINES = 64
-_CHUNK_CELLS = 1 << 18
+_CHUNK_CELLS = 1 << 16
 _FLOATS = msgspec.json.Decoder(list[float])
 
 
@@ -108,7 +107,7 @@ def _read_rows(rows: Iterator[Line], layout: Layout, path: Path) -> Table:
     while chunk := list(islice(rows, max(1, _CHUNK_CELLS // count))):
         try:
             labels, texts = zip(*(_take_apart(text, layout) for _, text in chunk), strict=True)
-            values = _numbers(texts).reshape(len(chunk), count)
+            values = _numbers(texts, count)
         except (ValueError, IndexError, OverflowError, struct.error, msgspec.DecodeError):
             # Cell by cell, to name the fault or to read a rare spelling such as .5
             labels, numbers = zip(*(_read_cells(line, layout, path) for line in chunk), strict=True)
@@ -125,13 +124,31 @@ def _read_rows(rows: Iterator[Line], layout: Layout, path: Path) -> Table:
     return Table(images, None if layout.label is None else np.array(names))
 
 
-def _numbers(texts: tuple[str, ...]) -> Array:
-    """NumPy has the fastest reader of whole numbers, and msgspec's JSON the fastest of fractions."""
-    if "." not in texts[0] and all(texts):
-        with suppress(ValueError):
-            return np.loadtxt(texts, np.uint8, delimiter=",", comments=None)
-    pack = struct.Struct(f"{texts[0].count(',') + 1}f").pack
-    return np.frombuffer(b"".join(pack(*_FLOATS.decode(f"[{text}]")) for text in texts), np.float32)
+def _numbers(texts: tuple[str, ...], count: int) -> Array:
+    """(texts, count), from texts of `count` numbers with commas between them."""
+    if (whole := _short_whole_numbers(texts, count)) is not None:
+        return whole
+    pack = struct.Struct(f"{count}f").pack  # JSON's reader is the fastest at hand for fractions
+    return np.frombuffer(b"".join(pack(*_FLOATS.decode(f"[{text}]")) for text in texts), np.float32).reshape(-1, count)
+
+
+def _short_whole_numbers(texts: tuple[str, ...], count: int) -> Array | None:
+    """Reads all cells at once if each is one to three digits, as in nearly every table of pixels."""
+    if "." in texts[0]:
+        return None
+    characters = np.frombuffer(("\n\n\n" + "\n".join(texts) + "\n").encode(), np.uint8)
+    is_digit = characters - ord("0") < 10
+    digits = (characters - ord("0")) * is_digit
+    # As seen from each character: the one before it, and the two before that.
+    units, tens, hundreds = digits[2:-1], digits[1:-2], digits[:-3] * is_digit[1:-2]
+    ends = np.flatnonzero(~is_digit[3:])
+    regular = (
+        len(ends) == len(texts) * count == np.count_nonzero(characters == ord(",")) + len(texts)
+        and (characters[3:][ends[count - 1 :: count]] == ord("\n")).all()
+        and (is_digit[3:] | is_digit[2:-1]).all()  # no empty cell
+        and not (is_digit[3:] & is_digit[2:-1] & is_digit[1:-2] & is_digit[:-3]).any()  # none of four digits
+    )
+    return (hundreds.astype(np.uint16) * 100 + (tens * 10 + units)).take(ends).reshape(-1, count) if regular else None
 
 
 def _take_apart(line: str, layout: Layout) -> tuple[str, str]:
