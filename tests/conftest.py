@@ -39,6 +39,8 @@ def weights(tmp_path_factory, mnist):
             if recipe == "lines"
             else {"epochs": 1 if recipe in ("book", "fashion") else 2, "drawn": 0, "validation": 0}
         )
+        if recipe in ("dense", "fast", "accurate"):
+            settings["batch_size"] = 128  # enough updates from so few images
         mnistnn.train(recipe, small, **settings).save(folder / f"{recipe}.npz")
         return folder / f"{recipe}.npz"
 

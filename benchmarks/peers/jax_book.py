@@ -12,16 +12,17 @@ import mnistnn
 
 def forward(W, V, image):
     x = jnp.append(image / 255 * 0.99 + 0.01, 1)
-    h = jnp.append(jax.nn.sigmoid(W @ x), 1)
-    return x, h, jax.nn.sigmoid(V @ h)
+    h = jax.nn.sigmoid(W @ x)
+    return x, h, jax.nn.sigmoid(V @ jnp.append(h, 1))
 
 
 def step(weights, sample):
     (W, V), (image, label) = weights, sample
     x, h, y = forward(W, V, image)
     e = jax.nn.one_hot(label, 10) * 0.98 + 0.01 - y
-    b = e @ V
-    return (W + jnp.outer((0.1 * b * h * (1 - h))[:-1], x), V + jnp.outer(0.1 * e * y * (1 - y), h)), None
+    # Cut the constant's entry off here: cut off later, the compiled loop takes three times as long.
+    b = (e @ V)[:-1]
+    return (W + jnp.outer(0.1 * b * h * (1 - h), x), V + jnp.outer(0.1 * e * y * (1 - y), jnp.append(h, 1))), None
 
 
 data = mnistnn.load_data("mnist")

@@ -27,15 +27,14 @@ class BookRule:
         pixels = self.samples.reshape(len(self.samples), -1)
         size = max(book.BLOCK, _CHUNK_PIXELS // pixels.shape[1])
         buffer = np.ones((min(size, len(pixels)), W.shape[1]), W.dtype)
-        offset = np.append(arrays["input.offset"], 1).astype(W.dtype)
+        scale, offset = W.dtype.type(recipe.input.scale), np.append(arrays["input.offset"], 0).astype(W.dtype)
         overlaps: dict[int, list[tuple[Array, Array]]] = {}
 
         for epoch in range(recipe.epochs):
             for start in range(0, len(pixels), size):
                 labels = self.labels[start : start + size]
                 inputs = buffer[: len(labels)]
-                inputs[:, :-1], inputs[:, -1] = pixels[start : start + size], 0
-                inputs *= recipe.input.scale
+                np.multiply(pixels[start : start + size], scale, out=inputs[:, :-1])
                 inputs += offset
                 targets = np.full((len(labels), len(V)), 0.01, W.dtype)
                 targets[np.arange(len(labels)), labels] = 0.99

@@ -13,14 +13,17 @@ from mnistnn.recipe import Recipe
 _FLAT = 1e-4  # a slope below this passes next to nothing back; a sigmoid's best is 0.25
 _NEARLY_ALL = 0.9
 _LARGE_INPUT = 20
+_FEW_UPDATES = 50
 
 
-def diagnose(model: Model, probe: Split) -> list[str]:
+def diagnose(model: Model, probe: Split, updates: int) -> list[str]:
     """Findings in plain words; none for a run that went well."""
     accuracy = float((model.labels(probe.images) == probe.labels).mean())
     if accuracy >= 0.9:
         return []
     findings = _inspect_layers(model, probe.spread(model.architecture.micro_batch))
+    if not findings and updates < _FEW_UPDATES:
+        findings = [f"This run made only {updates} updates. Try more --epochs or a smaller --batch-size."]
     # What always answering the commonest class would score, and how far luck could take a guess.
     chance = np.bincount(probe.labels).max() / len(probe)
     if accuracy <= chance + min(0.1, 2 * math.sqrt(chance * (1 - chance) / len(probe))):

@@ -111,7 +111,8 @@ class Training:
                 raise self._diverged()
             temperature = fit_temperature(self.plan, self.threads)
             self.model.info = replace(self.model.info, temperature=temperature)
-            return diagnose(self.model, probe) if self.samples else []
+            batch = min(self.model.info.recipe.batch_size, self.per_epoch)
+            return diagnose(self.model, probe, -(-self.samples // batch)) if self.samples else []
 
     def _take_in(self, losses: Array, right: Array) -> None:
         self.samples += len(losses)
