@@ -7,12 +7,12 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from mnistnn.data.dataset import Dataset as Dataset
-    from mnistnn.data.sources import load_data as load_data
     from mnistnn.errors import MnistnnError as MnistnnError
     from mnistnn.evaluation import evaluate as evaluate
     from mnistnn.model import Model as Model
     from mnistnn.reading import read_picture as read_picture
     from mnistnn.recipe import load_recipe as load_recipe
+    from mnistnn.sources import load_data as load_data
     from mnistnn.textbook import NeuralNetwork as NeuralNetwork
     from mnistnn.training import Training as Training
     from mnistnn.training import train as train
@@ -26,7 +26,7 @@ _HOMES = {
     "NeuralNetwork": "textbook",
     "Training": "training",
     "evaluate": "evaluation",
-    "load_data": "data.sources",
+    "load_data": "sources",
     "load_model": "weights",
     "load_recipe": "recipe",
     "read_picture": "reading",

@@ -9,11 +9,11 @@ from typing import Literal
 import numpy as np
 
 from mnistnn.data.dataset import Dataset, Split
-from mnistnn.data.sources import load_data
 from mnistnn.errors import MnistnnError, listing, warn
 from mnistnn.metrics import confusion_matrix, wilson_interval
 from mnistnn.model import Model
 from mnistnn.nn.layers import Array
+from mnistnn.sources import load_data
 
 Source = str | Path | Dataset
 _ENSEMBLE_CHUNK = 8192

@@ -3,7 +3,7 @@
 import os
 import signal
 import threading
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -63,8 +63,7 @@ def read_picture(source: Source | Picture, model: Model | None = None) -> Readin
     """Reads a file, a file's bytes or a Pillow image, with the packaged model unless given another."""
     model = model or packaged_model()
     picture = source if isinstance(source, Picture) else open_picture(source)
-    # The packaged model has been taught what is not a digit, so it finds them for other models too.
-    critic = _PackagedCritic() if all(name in _DIGITS for name in model.classes) else None
+    critic = critic_for(model.classes)
     lines = find_symbols(picture, model.info.style, critic)
     if not (symbols := [symbol for line in lines for symbol in line]):
         return Reading([])
@@ -126,6 +125,11 @@ def read_images(images: Array, model: Model) -> list[Digit]:
 @cache
 def packaged_model() -> Model:
     return load_model(PACKAGED)
+
+
+def critic_for(classes: Iterable[str]) -> "_PackagedCritic | None":
+    """The packaged model has been taught what is not a digit, so it finds digits for other models too."""
+    return _PackagedCritic() if all(name in _DIGITS for name in classes) else None
 
 
 class _PackagedCritic:

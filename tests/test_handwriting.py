@@ -71,14 +71,25 @@ def test_tiny_crops_with_box_edges(rng):
     assert sum(read_picture(pages.cell(digit, rng)).text == digit for digit in "0123456789" * 4) >= 39
 
 
-def test_touching_digits_are_parted(rng):
+def test_a_large_digit_out_of_focus_on_squared_paper(mnist):
+    grid = np.where((np.indices((600, 600)) % 55 < 2).any(axis=0), 0.7, 1)
     right = 0
-    for text in ["20", "35", "08", "56", "69", "402", "83", "250", "77", "96"]:
-        gap = 0.0
-        while ndimage.label((ink := pages.written(text, np.random.default_rng(int(text)), gap=gap)[0]) > 0.5)[1] > 1:
-            gap -= 0.04
-        right += read_picture(pages.drawing(ink)).text == text
-    assert right >= 7
+    for index in np.flatnonzero(mnist.test.labels != 1)[:20]:
+        blurred = ndimage.gaussian_filter(ndimage.zoom(mnist.test.images[index] / 255, 600 / 28, order=1), 14)
+        picture = Image.fromarray(((200 - 130 * blurred) * grid).astype(np.uint8))
+        right += read_picture(picture).text == mnist.test.names[index]
+    assert right >= 19
+
+
+def test_most_touching_digits_are_parted():
+    right = 0
+    for number in range(10, 100):
+        for gap in np.arange(0, -0.62, -0.04):  # closer until they touch
+            ink, _ = pages.written(str(number), np.random.default_rng(number), size=(320, 200), gap=gap)
+            if ndimage.label(ink > 0.5)[1] == 1:
+                break
+        right += read_picture(pages.drawing(ink)).text == str(number)
+    assert right >= 0.72 * 90
 
 
 @pytest.mark.parametrize(

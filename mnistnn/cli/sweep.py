@@ -88,11 +88,11 @@ def sweep(
     Writes sweep.csv, sweep.png, and the winner as best.toml and best.npz. Only the winner is scored
     on the test split. After an interruption, the same command goes on where it stopped.
     """
-    from mnistnn.data.sources import load_data
     from mnistnn.errors import MnistnnError
     from mnistnn.evaluation import set_exam, sit
     from mnistnn.files import write_new_version
     from mnistnn.recipe import load_recipe
+    from mnistnn.sources import load_data
     from mnistnn.sweep import Sweep, verdicts, winner
     from mnistnn.threads import core_count
     from mnistnn.views.sweep import summary, to_csv, to_png

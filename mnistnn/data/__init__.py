@@ -1,1 +1,1 @@
-"""From files to labelled images. `sources.load_data` is the way in."""
+"""From files to labelled images: a reader for each format. `mnistnn.sources` chooses among them."""

@@ -105,9 +105,9 @@ class Dataset:
 
 
 def class_name(label: object) -> str:
-    """One spelling for a label: 5, 5.0, ' 05', '5,0' and '5e+00' are all '5'."""
+    """One spelling for a label: 5, 5.0, ' 5', '5,0' and '5e+00' are all '5', but '007' stays."""
     text = (label.decode(errors="replace") if isinstance(label, bytes) else str(label)).strip()
-    if re.fullmatch(r"\d+|\+?\d+[.,]\d+|\d([.,]\d+)?[eE][-+]?\d\d?", text):
+    if re.fullmatch(r"\d|\+?\d+[.,]\d+|\d([.,]\d+)?[eE][-+]?\d\d?", text):
         value = float(text.replace(",", "."))
         if value.is_integer() and value < 1e15:
             return str(int(value))

@@ -19,6 +19,7 @@ from mnistnn.handwriting.rules import without_rules
 from mnistnn.nn.layers import Array
 from mnistnn.style import Style
 
+_THUMBNAIL = 32  # pixels
 _LEGIBLE = 20  # pixels; a shrunken picture with shorter writing is read again, larger
 
 
@@ -87,6 +88,8 @@ def find_symbols(
         return [[Symbol(pixels, _in_original(box, image.size[::-1], picture))]]
 
     writing = _find_writing(picture, critic)
+    if critic and writing.score < SURE:
+        writing = _from_afar(picture, critic) or writing
     lines = [[joined(writing.marks)]] if single and len(writing.marks) > 1 else in_lines(writing.marks)
     return [
         [Symbol(writing.judge.glyph(mark, style), _in_original(mark.box, writing.shape, picture)) for mark in line]
@@ -104,6 +107,18 @@ def _find_writing(picture: Picture, critic: Critic | None) -> _Writing:
         if other.score > SURE and 3 * telling > other.clutter:
             return other
     return writing
+
+
+def _from_afar(picture: Picture, critic: Critic) -> _Writing | None:
+    """One large digit, if it shows clearly in a thumbnail. Blur and fine ruling vanish at that size."""
+    if (shrink := max(picture.image.size) // _THUMBNAIL) < 3:
+        return None
+    small = picture.image.reduce(shrink)
+    writing = _find_writing(Picture(small, small.size, small), critic)
+    if len(writing.marks) != 1 or writing.score < SURE:
+        return None
+    (mark,) = writing.marks
+    return None if mark.straight or mark.height < 0.3 * writing.shape[0] else writing
 
 
 def _read_as(picture: Picture, light: bool, critic: Critic | None) -> _Writing:

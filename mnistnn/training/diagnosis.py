@@ -23,7 +23,7 @@ def diagnose(model: Model, probe: Split, updates: int) -> list[str]:
         return []
     findings = _inspect_layers(model, probe.spread(model.architecture.micro_batch))
     if not findings and updates < _FEW_UPDATES:
-        findings = [f"This run made only {updates} updates. Try more --epochs or a smaller --batch-size."]
+        findings = [f"This run was too short: {updates} update(s). Try more --epochs or a smaller --batch-size."]
     # What always answering the commonest class would score, and how far luck could take a guess.
     chance = np.bincount(probe.labels).max() / len(probe)
     if accuracy <= chance + min(0.1, 2 * math.sqrt(chance * (1 - chance) / len(probe))):

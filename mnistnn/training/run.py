@@ -9,12 +9,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from mnistnn.data.dataset import Dataset
-from mnistnn.data.sources import load_data
 from mnistnn.errors import MnistnnError, warn
 from mnistnn.evaluation import Source
 from mnistnn.model import Model, Point
 from mnistnn.nn.layers import Array
 from mnistnn.recipe import Data, Recipe, load_recipe
+from mnistnn.sources import load_data
 from mnistnn.threads import team
 from mnistnn.training.backprop import Backpropagation
 from mnistnn.training.book_rule import BookRule

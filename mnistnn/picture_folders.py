@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mnistnn.data.dataset import Dataset, Split
+from mnistnn.data.dataset import Dataset, Split, class_name
 from mnistnn.errors import MnistnnError, listing, warn
 from mnistnn.handwriting.page import find_symbols
 from mnistnn.handwriting.picture import open_picture, pictures_in
+from mnistnn.reading import critic_for
 from mnistnn.style import Style
 
 _TRAIN, _TEST = ("train", "training"), ("test", "testing")
@@ -21,7 +22,7 @@ def open_folder(path: Path, style: Style) -> Dataset:
     parents = {picture.parts[0].lower(): picture.parts[0] for picture in pictures if len(picture.parts) > 2}
     train, test = (next((parents[name] for name in names if name in parents), None) for names in (_TRAIN, _TEST))
     if not (train or test):
-        return Dataset(str(path.resolve()), partial(_read, path, _by_class(path, pictures), style))
+        return Dataset(str(path), partial(_read, path, _by_class(path, pictures), style))
 
     def reader(name: str | None) -> "partial[Split] | None":
         if name is None:
@@ -31,7 +32,7 @@ def open_folder(path: Path, style: Style) -> Dataset:
 
     if others := sorted({picture.parts[0] for picture in pictures} - {train, test}):
         warn(f"{path}: only the train and test folders are used, not {listing(others, 5)}.")
-    return Dataset(str(path.resolve()), reader(train), reader(test))
+    return Dataset(str(path), reader(train), reader(test))
 
 
 def _by_class(folder: Path, pictures: list[Path]) -> list[Path]:
@@ -50,8 +51,9 @@ def _read(folder: Path, pictures: list[Path], style: Style) -> Split:
     # Mixed, always in the same way: the book's rule learns in file order, and would forget all but the last class.
     pictures = [pictures[index] for index in np.random.default_rng(0).permutation(len(pictures))]
     images, blank = np.zeros((len(pictures), *style.shape), np.uint8), []
+    classes = {class_name(picture.parts[0]) for picture in pictures}
     for image, picture in zip(images, pictures, strict=True):
-        if lines := find_symbols(open_picture(folder / picture), style, single=True):
+        if lines := find_symbols(open_picture(folder / picture), style, critic_for(classes), single=True):
             image[...] = lines[0][0].image
         else:
             blank.append(picture)

@@ -28,7 +28,7 @@ def load_data(source: str | Path = "mnist", style: Style | None = None) -> Datas
 def _open_folder(path: Path, style: Style) -> Dataset:
     if files := idx.find_files(path):
         return idx.open_files(files, str(path))
-    from mnistnn.data.folders import open_folder
+    from mnistnn.picture_folders import open_folder
 
     return open_folder(path, style)
 
