@@ -6,6 +6,7 @@ CLASSES = 5_000
 LABEL_LENGTH = 100  # characters, in a table
 UNZIPPED_BYTES = 2 << 30  # of one array or table; EMNIST ByClass is 0.5 GiB as IDX and 1.3 GiB as CSV
 TABLE_COLUMNS = 256 * 256 + 2
+EMPTY_ROWS = 1_048_576  # together in a table: as many as a spreadsheet has
 RECIPE_BYTES = 1 << 20
 PICTURE_PIXELS = 210_000_000  # the largest phone cameras make 200 million
 UPLOAD_BYTES = 40 << 20  # of a photo dropped on the drawing page

@@ -162,7 +162,7 @@ def recipe_names() -> list[str]:
     return sorted(path.stem for path in FOLDER.glob("*.toml"))
 
 
-def load_recipe(name: str | Path = "book", **settings: Any) -> Recipe:
+def load_recipe(name: str | Path = "book", /, **settings: Any) -> Recipe:
     """The built-in recipe of that name or the TOML file at that path, with `settings` changed."""
     path = FOLDER / f"{name}.toml" if name in recipe_names() else Path(name)
     if not path.is_file():

@@ -138,6 +138,8 @@ def test_an_unlabelled_table_with_ids_has_no_labels(clean):
 def test_limits(clean, monkeypatch):
     with pytest.raises(MnistnnError, match="limit"):
         read("0," * 3_000_000)
+    with pytest.raises(MnistnnError, match="limit"):
+        read("\n" * 1_100_000 + as_text(table_rows(clean)))
     monkeypatch.setattr(limits, "UNZIPPED_BYTES", 10_000)
     with pytest.raises(MnistnnError, match="limit"):
         read(gzip.compress(as_text(table_rows(clean)).encode()))

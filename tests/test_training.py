@@ -33,7 +33,7 @@ def test_pieces_and_a_short_last_batch_add_up_to_the_plain_gradient(mnist, harde
     settings = {"layers": [{"type": "dense"}], "optimizer": {"type": "sgd", "momentum": 0}, "schedule": {}, "loss": {}}
     recipe = load_recipe("dense", **settings, input={}, hardest=hardest, epochs=10, batch_size=600, lr=0.5)
     training, twin = (Training.prepare(recipe, Dataset.from_arrays(images, labels)) for _ in range(2))
-    assert len(training.rule.pieces(600)) > 1
+    assert len(training.rule.pieces(600)) > 2
     W, b = (twin.model.network.arrays[f"dense1.{role}"].astype(float) for role in ("weight", "bias"))
     batches, left_out = list(twin.rule.batches()), 0
     assert sorted(np.concatenate(batches[:2])) == list(range(700))
@@ -47,6 +47,7 @@ def test_pieces_and_a_short_last_batch_add_up_to_the_plain_gradient(mnist, harde
         error[easy], left_out = 0, left_out + len(easy)
         W, b = W - 0.5 * error.T @ x, b - 0.5 * error.sum(axis=0)
     assert (left_out > 0) == (hardest < 1)
+    training.rule.pieces_at_once = 2  # as for a very large network
     list(training.run())
     np.testing.assert_allclose(training.model.network.arrays["dense1.weight"], W, atol=1e-5)
 

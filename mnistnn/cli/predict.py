@@ -32,7 +32,7 @@ _MOST_SHOWN = 40
 def predict(
     files: tuple[Path, ...], weights: Path | None, show: Path | None, output: Path | None, as_json: bool
 ) -> None:
-    """Read the handwritten digits in pictures, or the rows of a table.
+    """Read the digits in pictures, or the rows of a table.
 
     FILE is a PNG, JPEG, BMP, WebP, TIFF or HEIC picture, a folder of them, or a CSV file of pixels.
     A file that cannot be read is reported, the rest are still read, and the exit status is 1.

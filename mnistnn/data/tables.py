@@ -72,7 +72,7 @@ def _lines(path: Path) -> Iterator[Line]:
             f"{path} is not text. Give --data a CSV file, an .npz, or a folder of IDX files or pictures."
         )
     with open_unzipped(path) as stream:
-        text, line_number = io.TextIOWrapper(stream, found.encoding), 0
+        text, line_number, last_filled = io.TextIOWrapper(stream, found.encoding), 0, 0
         try:
             while line := text.readline(_LONGEST_LINE):
                 line_number += 1
@@ -81,7 +81,9 @@ def _lines(path: Path) -> Iterator[Line]:
                         f"{path}, line {line_number} is past the limit of {limits.TABLE_COLUMNS:,} columns."
                     )
                 if (line := line.lstrip("\ufeff").rstrip(" \t\n\x1a")).strip(',;|\t "'):
-                    yield line_number, line
+                    yield (last_filled := line_number), line
+                elif line_number - last_filled > limits.EMPTY_ROWS:
+                    raise MnistnnError(f"{path} is past the limit of {limits.EMPTY_ROWS:,} empty rows. Remove them.")
         except UnicodeError:
             raise MnistnnError(f"{path} changes its encoding after line {line_number}. Save it as UTF-8.") from None
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,13 +13,16 @@ from mnistnn.nn.layers import Array, SeparateMaps
 from mnistnn.nn.network import Network, batch_last
 from mnistnn.nn.optimizers import SGD, AdamW, Muon, Optimizer
 from mnistnn.nn.schedules import pace
-from mnistnn.threads import Team
+from mnistnn.threads import Result, Team
 
 Step = tuple[Array, Array]  # for each sample of one step: its loss, and whether the answer was right
 Gradients = dict[str, Array]
+_Measured = tuple[Array, Array, list[Gradients]]  # a step's losses and answers, and each piece's gradients
+_Task = Callable[[slice, np.random.Generator], Result]  # work on one piece, with that piece's random numbers
 
 _SAMPLES_PER_MISTAKE = 4
 _PART_SIZE = 160_000  # weights that one thread updates at a time
+_GRADIENTS_AT_ONCE = 30_000_000  # numbers
 _WORTH_SHARING = 15_000_000  # multiplications in one batch's way forward
 
 
@@ -40,6 +43,7 @@ class Backpropagation:
         self.micro_batch, self.multiplications = model.architecture.micro_batch, model.architecture.multiplications
         self.parts = list(self._make_parts())
         self.many_weights = model.architecture.weights > _PART_SIZE // 4
+        self.pieces_at_once = max(2, min(32, _GRADIENTS_AT_ONCE // model.architecture.weights))
         self.order_rng, self.piece_rngs = rng, rng.spawn(len(self.pieces(self.batch_size)))
 
     def pieces(self, count: int, stretch: int = 1) -> list[slice]:
@@ -77,14 +81,10 @@ class Backpropagation:
                 return False
         return True
 
-    def _measure_all(self, batch: Array, team: Team) -> tuple[Array, Array, Sequence[Gradients]]:
-        def learn(piece: slice, rng: np.random.Generator) -> tuple[Array, Array, Gradients]:
-            return self._back_propagate(self._fetch(batch[piece], rng), self.labels[batch[piece]], rng)
+    def _measure_all(self, batch: Array, team: Team) -> _Measured:
+        return self._back_propagate(lambda piece, rng: self._fetch(batch[piece], rng), self.labels[batch], team)
 
-        losses, right, gradients = self._each_piece(learn, self.pieces(len(batch)), team)
-        return np.concatenate(losses), np.concatenate(right), gradients
-
-    def _measure_hardest(self, batch: Array, team: Team) -> tuple[Array, Array, Sequence[Gradients]]:
+    def _measure_hardest(self, batch: Array, team: Team) -> _Measured:
         """Going backwards costs twice what going forwards does, and easy samples teach little."""
 
         def try_out(piece: slice, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -92,36 +92,45 @@ class Backpropagation:
             return samples, self.network.outputs(batch_last(samples))
 
         # With no way back to keep, twice as many images fit in a piece.
-        tried, outputs = self._each_piece(try_out, self.pieces(len(batch), 2), team)
+        tried, outputs = zip(*self._each_piece(try_out, self.pieces(len(batch), 2), team), strict=True)
         joined, labels = np.hstack(outputs), self.labels[batch]
         losses, right = self.loss.measure(joined, labels)[0], joined.argmax(axis=0) == labels
         # A diet of mistakes alone would make the network unlearn what it has right. So while there
         # are many, early on or with hard data, more samples are taken.
         count = max(math.ceil(len(batch) * self.recipe.hardest), _SAMPLES_PER_MISTAKE * int((~right).sum()))
         hardest, samples = np.argsort(-losses, kind="stable")[:count], np.concatenate(tried)
-
-        def learn(piece: slice, rng: np.random.Generator) -> tuple[Array, Array, Gradients]:
-            return self._back_propagate(samples[hardest[piece]], labels[hardest[piece]], rng)
-
-        return losses, right, self._each_piece(learn, self.pieces(len(hardest)), team)[2]
+        *_, gradients = self._back_propagate(lambda piece, _: samples[hardest[piece]], labels[hardest], team)
+        return losses, right, gradients
 
     def _fetch(self, chosen: Array, rng: np.random.Generator) -> Array:
         return augment(self.samples[chosen], self.recipe.augment, rng)
 
-    def _back_propagate(
-        self, samples: Array, labels: Array, rng: np.random.Generator
-    ) -> tuple[Array, Array, Gradients]:
-        outputs, ways_back = self.network.forward(batch_last(samples), rng)
-        losses, dy = self.loss.measure(outputs, labels)
-        # Divided by the full size, so that a short last batch counts for less.
-        return losses, outputs.argmax(axis=0) == labels, self.network.gradients(ways_back, dy / self.batch_size)
+    def _back_propagate(self, samples: _Task[Array], labels: Array, team: Team) -> _Measured:
+        """Forwards and backwards. `samples` gives the samples of any piece of `labels`."""
+
+        def learn(piece: slice, rng: np.random.Generator) -> tuple[Array, Array, Gradients]:
+            outputs, ways_back = self.network.forward(batch_last(samples(piece, rng)), rng)
+            losses, dy = self.loss.measure(outputs, labels[piece])
+            # Divided by the full size, so that a short last batch counts for less.
+            gradients = self.network.gradients(ways_back, dy / self.batch_size)
+            return losses, outputs.argmax(axis=0) == labels[piece], gradients
+
+        pieces = self.pieces(len(labels))
+        losses: list[Array] = []
+        right: list[Array] = []
+        gradients: list[Gradients] = []
+        for start in range(0, len(pieces), self.pieces_at_once):
+            if gradients:  # a very large batch: add up what there is, to free its memory
+                gradients = [{name: _total(gradients, name, slice(None)) for name in gradients[0]}]
+            for each in self._each_piece(learn, pieces[start : start + self.pieces_at_once], team):
+                losses.append(each[0])
+                right.append(each[1])
+                gradients.append(each[2])
+        return np.concatenate(losses), np.concatenate(right), gradients
 
     def _update(self, gradients: Sequence[Gradients], pace: float, team: Team) -> None:
         def update(part: _Part) -> None:
-            total = gradients[0][part.name][part.rows]
-            for piece in gradients[1:]:
-                total += piece[part.name][part.rows]
-            part.optimizer.step(total, pace)
+            part.optimizer.step(_total(gradients, part.name, part.rows), pace)
 
         if self.many_weights:
             team.share(update, self.parts)
@@ -129,10 +138,8 @@ class Backpropagation:
             for part in self.parts:
                 update(part)
 
-    def _each_piece(self, task: Callable[..., tuple[Any, ...]], pieces: list[slice], team: Team) -> list[Sequence[Any]]:
-        """For each thing that the task returns, its values for all the pieces."""
-        jobs = list(zip(pieces, self.piece_rngs, strict=False))
-        return list(zip(*team.share(lambda job: task(*job), jobs), strict=True))
+    def _each_piece(self, task: _Task[Result], pieces: list[slice], team: Team) -> list[Result]:
+        return team.share(lambda job: task(*job), list(zip(pieces, self.piece_rngs, strict=False)))
 
     def _make_parts(self) -> Iterator[_Part]:
         """The largest arrays first, so that the threads finish together."""
@@ -153,6 +160,14 @@ class Backpropagation:
                 else:
                     adam_rate = settings.adam_lr if settings.type == "muon" else rate
                     yield _Part(name, rows, AdamW(array[rows], adam_rate, settings.momentum, decay, settings.beta2))
+
+
+def _total(gradients: Sequence[Gradients], name: str, rows: slice) -> Array:
+    """The pieces' gradients for those rows, added in order into the first."""
+    total: Array = gradients[0][name][rows]
+    for piece in gradients[1:]:
+        total += piece[name][rows]
+    return total
 
 
 def trainable_part(model: Model, split: Split) -> tuple[Network, Array, Array]:
