@@ -121,7 +121,7 @@ class Model:
     def _answer(self, images: ArrayLike, threads: int | None, summarise: Callable[[Array], Array]) -> Array:
         """Runs the network piece by piece, keeping only a summary of each piece's votes."""
         pixels, votes, classes = self._images(images), self.architecture.votes, len(self.classes)
-        size = 2 * self.architecture.micro_batch  # with no way back to keep, twice as many images fit
+        size = 3 * self.architecture.micro_batch  # with no way back to keep, more images fit
 
         def run(start: int) -> Array:
             outputs = self.network.outputs(batch_last(pixels[start : start + size]))

@@ -1,6 +1,7 @@
 """The book's rule in float32, compiled with `jit` and `lax.scan`."""
 
 import json
+import os
 import time
 
 import jax
@@ -20,11 +21,13 @@ def step(weights, sample):
     (W, V), (image, label) = weights, sample
     x, h, y = forward(W, V, image)
     e = jax.nn.one_hot(label, 10) * 0.98 + 0.01 - y
-    # Cut the constant's entry off here: cut off later, the compiled loop takes three times as long.
     b = (e @ V)[:-1]
     return (W + jnp.outer(0.1 * b * h * (1 - h), x), V + jnp.outer(0.1 * e * y * (1 - y), jnp.append(h, 1))), None
 
 
+# Its best form: given two cores, XLA passes these tiny steps between threads and often takes twice as long.
+if hasattr(os, "sched_setaffinity"):
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 data = mnistnn.load_data("mnist")
 rng = np.random.default_rng(0)
 weights = jnp.array(rng.normal(0, 784**-0.5, (200, 785))), jnp.array(rng.normal(0, 200**-0.5, (10, 201)))

@@ -11,7 +11,7 @@ from mnistnn.nn.layers import Array
 from mnistnn.threads import Team
 from mnistnn.training.backprop import Step
 
-_CHUNK_PIXELS = 3072 * 784  # turned into floats at a time
+_CHUNK_PIXELS = 4096 * 784  # turned into floats at a time
 
 
 class BookRule:
@@ -30,12 +30,17 @@ class BookRule:
         scale, offset = W.dtype.type(recipe.input.scale), np.append(arrays["input.offset"], 0).astype(W.dtype)
         overlaps: dict[int, list[tuple[Array, Array]]] = {}
 
+        def fill(rows: tuple[Array, Array]) -> None:
+            source, inputs = rows
+            np.multiply(source, scale, out=inputs[:, :-1])
+            inputs += offset
+
         for epoch in range(recipe.epochs):
             for start in range(0, len(pixels), size):
                 labels = self.labels[start : start + size]
                 inputs = buffer[: len(labels)]
-                np.multiply(pixels[start : start + size], scale, out=inputs[:, :-1])
-                inputs += offset
+                halves = zip(np.array_split(pixels[start : start + size], 2), np.array_split(inputs, 2), strict=True)
+                team.share(fill, list(halves))
                 targets = np.full((len(labels), len(V)), 0.01, W.dtype)
                 targets[np.arange(len(labels)), labels] = 0.99
                 found = overlaps.get(start) or book.find_overlaps(inputs, team)
