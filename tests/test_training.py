@@ -99,7 +99,7 @@ def test_the_lessons_maps_are_the_hand_computed_ones(mnist):
         ),
         ("book", {"input_scale": 100, "epochs": 1}, ["saturated", "--input-scale"]),
         ("dense", {"lr": 1e-9, "optimizer.adam_lr": 1e-9, "batch_size": 32}, ["chance level", "--lr"]),
-        ("fast", {}, ["too short: 3 update", "--epochs"]),
+        ("fast", {"batch_size": 400}, ["too short: 3 update", "--epochs"]),
     ],
 )
 def test_a_run_that_fails_to_learn_says_why(few, recipe, settings, words):
