@@ -132,6 +132,13 @@ def _best_cuts(mark: Mark, slant: float, judge: Judge) -> tuple[float, list[Mark
             chosen = (places >= start) & (places < end)
             if chosen.any() and (piece := mark.part(chosen)).height > 0.55 * mark.height:
                 pieces[start, end] = piece
+    # Asking the network is the slow part, so drop the pieces that no whole row of pieces includes.
+    from_left, from_right = {0}, {len(crossed)}
+    for start, end in pieces:
+        from_left |= {end} if start in from_left else set()
+    for start, end in reversed(pieces):
+        from_right |= {start} if end in from_right else set()
+    pieces = {(start, end): piece for (start, end), piece in pieces.items() if start in from_left and end in from_right}
     # The best reading up to each cut extends the best reading up to an earlier one.
     best: dict[int, tuple[float, list[Mark]]] = {0: (0.0, [])}
     for ((start, end), piece), score in zip(pieces.items(), judge(list(pieces.values())), strict=True):

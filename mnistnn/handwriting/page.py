@@ -97,12 +97,12 @@ def find_symbols(
     ]
 
 
-def _find_writing(picture: Picture, critic: Critic | None) -> _Writing:
+def _find_writing(picture: Picture, critic: Critic | None, cut: bool = True) -> _Writing:
     odds = light_ink_odds(picture.image)
-    writing = _read_as(picture, odds > 1, critic)
+    writing = _read_as(picture, odds > 1, critic, cut)
     # Perhaps ink and paper are the other way round.
     if critic and odds and writing.score < (SURE if 1 / 8 < odds < 8 else JUNK):
-        other = _read_as(picture, odds <= 1, critic)
+        other = _read_as(picture, odds <= 1, critic, cut)
         telling = sum(not (mark.straight or mark.suspect) for mark in other.marks)
         if other.score > SURE and 3 * telling > other.clutter:
             return other
@@ -114,21 +114,22 @@ def _from_afar(picture: Picture, critic: Critic) -> _Writing | None:
     if (shrink := max(picture.image.size) // _THUMBNAIL) < 3:
         return None
     small = picture.image.reduce(shrink)
-    writing = _find_writing(Picture(small, small.size, small), critic)
+    writing = _find_writing(Picture(small, small.size, small), critic, cut=False)
     if len(writing.marks) != 1 or writing.score < SURE:
         return None
     (mark,) = writing.marks
     return None if mark.straight or mark.height < 0.3 * writing.shape[0] else writing
 
 
-def _read_as(picture: Picture, light: bool, critic: Critic | None) -> _Writing:
+def _read_as(picture: Picture, light: bool, critic: Critic | None, cut: bool) -> _Writing:
     ink, marks = without_rules(find_ink(picture.image, light))
     tall = [mark for mark in marks if is_tall(mark)]
     if picture.image.size != picture.size and tall and usual(tall).height < _LEGIBLE:
         ink, marks = without_rules(find_ink(open_picture(picture.source, 4 * PIXELS).image, light))
     judge = _judge_at_best_turn(marks, critic)
-    marks = thin_out(marks, judge)
-    marks = part_digits(join_strokes(marks, judge), judge, judge.turn)
+    marks = join_strokes(thin_out(marks, judge), judge)
+    if cut:
+        marks = part_digits(marks, judge, judge.turn)
     kept = drop_clutter(marks, judge)
     return _Writing(kept, judge, len(marks) - len(kept), ink.strength.shape)
 
