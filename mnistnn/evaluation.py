@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from mnistnn.data.dataset import Dataset, Split
+from mnistnn.data.dataset import Dataset, Split, renumber
 from mnistnn.errors import MnistnnError, listing, warn
 from mnistnn.metrics import confusion_matrix, wilson_interval
 from mnistnn.model import Model
@@ -124,7 +124,7 @@ def set_exam(
 
 
 def sit(model: Model, exam: Exam, threads: int | None = None) -> Evaluation:
-    return Evaluation(exam, _renumber(model.labels(exam.split.images, threads), model.classes, exam))
+    return Evaluation(exam, renumber(model.labels(exam.split.images, threads), model.classes, exam.split.classes))
 
 
 def sit_together(models: Sequence[Model], exam: Exam) -> Evaluation:
@@ -138,16 +138,10 @@ def sit_together(models: Sequence[Model], exam: Exam) -> Evaluation:
         images = exam.split.images[start : start + _ENSEMBLE_CHUNK]
         each = [model.probabilities(images)[:, order] for model, order in zip(models, columns, strict=True)]
         answers.append(np.mean(each, axis=0).argmax(axis=1))
-    return Evaluation(exam, _renumber(np.concatenate(answers), classes, exam))
+    return Evaluation(exam, renumber(np.concatenate(answers), classes, exam.split.classes))
 
 
 def _held_out(model: Model, fingerprint: int) -> tuple[tuple[str, ...], int] | None:
     """What picked the model's validation images from that split, unless an earlier run saw them."""
     *earlier, last = model.info.trained_on or [None]
     return (model.classes, model.info.recipe.data.validation) if last == fingerprint and last not in earlier else None
-
-
-def _renumber(labels: Array, classes: Sequence[str], exam: Exam) -> Array:
-    position = {name: index for index, name in enumerate(exam.split.classes)}
-    renumbered: Array = np.array([position.get(name, -1) for name in classes], np.int16)[labels]
-    return renumbered

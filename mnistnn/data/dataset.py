@@ -29,8 +29,7 @@ class Split:
             raise MnistnnError(f"{origin} has more than {limits.CLASSES:,} different labels. Are they classes?")
         spelt = [class_name(name) for name in distinct.tolist()]
         classes = tuple(sorted(set(spelt), key=natural_order))
-        position = {name: index for index, name in enumerate(classes)}
-        labels = np.array([position[name] for name in spelt], np.int16)[np.searchsorted(distinct, names)]
+        labels = renumber(np.searchsorted(distinct, names), spelt, classes)
         return cls(images, labels, classes)
 
     def __len__(self) -> int:
@@ -52,8 +51,7 @@ class Split:
 
     def matched_to(self, classes: Sequence[str]) -> "Split":
         """Only the images of `classes`, numbered in that order. Classes are matched by name."""
-        position = {name: index for index, name in enumerate(classes)}
-        labels = np.array([position.get(name, -1) for name in self.classes], np.int16)[self.labels]
+        labels = renumber(self.labels, self.classes, classes)
         matched = Split(self.images, labels, tuple(classes))
         return matched if labels.min() >= 0 else matched.take(labels >= 0)
 
@@ -102,6 +100,13 @@ class Dataset:
 
         split = Split.from_names(as_images(np.asarray(images), "The array"), np.asarray(labels), "The data")
         return cls("(arrays)", lambda: split)
+
+
+def renumber(labels: Array, old: Sequence[str], new: Sequence[str]) -> Array:
+    """Positions in `old` become the same names' positions in `new`; -1 for a name that it lacks."""
+    position = {name: index for index, name in enumerate(new)}
+    renumbered: Array = np.array([position.get(name, -1) for name in old], np.int16)[labels]
+    return renumbered
 
 
 def class_name(label: object) -> str:
