@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mnistnn.reading import DOUBTFUL, read_picture
+from mnistnn.handwriting.reading import DOUBTFUL, read_picture
 
 
 def measure(folder: str | Path) -> dict:

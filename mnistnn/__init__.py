@@ -6,31 +6,31 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from mnistnn.core.errors import MnistnnError as MnistnnError
     from mnistnn.data.dataset import Dataset as Dataset
-    from mnistnn.errors import MnistnnError as MnistnnError
-    from mnistnn.evaluation import evaluate as evaluate
-    from mnistnn.model import Model as Model
-    from mnistnn.reading import read_picture as read_picture
-    from mnistnn.recipe import load_recipe as load_recipe
-    from mnistnn.sources import load_data as load_data
-    from mnistnn.textbook import NeuralNetwork as NeuralNetwork
-    from mnistnn.training import Training as Training
-    from mnistnn.training import train as train
-    from mnistnn.weights import load_model as load_model
+    from mnistnn.data.sources import load_data as load_data
+    from mnistnn.handwriting.reading import read_picture as read_picture
+    from mnistnn.model.model import Model as Model
+    from mnistnn.model.model import load_model as load_model
+    from mnistnn.model.recipe import load_recipe as load_recipe
+    from mnistnn.model.textbook import NeuralNetwork as NeuralNetwork
+    from mnistnn.training.evaluation import evaluate as evaluate
+    from mnistnn.training.run import Training as Training
+    from mnistnn.training.run import train as train
 
 # Each name is imported when it is first used, so that `mnistnn --help` need not wait for NumPy.
 _HOMES = {
     "Dataset": "data.dataset",
-    "MnistnnError": "errors",
-    "Model": "model",
-    "NeuralNetwork": "textbook",
-    "Training": "training",
-    "evaluate": "evaluation",
-    "load_data": "sources",
-    "load_model": "weights",
-    "load_recipe": "recipe",
-    "read_picture": "reading",
-    "train": "training",
+    "MnistnnError": "core.errors",
+    "Model": "model.model",
+    "NeuralNetwork": "model.textbook",
+    "Training": "training.run",
+    "evaluate": "training.evaluation",
+    "load_data": "data.sources",
+    "load_model": "model.model",
+    "load_recipe": "model.recipe",
+    "read_picture": "handwriting.reading",
+    "train": "training.run",
 }
 __all__ = list(_HOMES)
 

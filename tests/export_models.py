@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from mnistnn.model import Info, Model
-from mnistnn.recipe import load_recipe
-from mnistnn.style import Style
+from mnistnn.model.image_stats import ImageStats
+from mnistnn.model.metadata import Metadata
+from mnistnn.model.model import Model
+from mnistnn.model.recipe import load_recipe
 
 ODD_RECIPES = {
     "padding and stride": {
@@ -31,6 +32,27 @@ ODD_RECIPES = {
         ],
         "loss.type": "squared-error",
     },
+    "residual blocks": {
+        "layers": [
+            {"type": "conv", "filters": 2, "kernel": 3, "bias": False},
+            {"type": "batchnorm"},
+            {"type": "relu"},
+            {
+                "type": "residual",
+                "layers": [
+                    {"type": "tanh"},
+                    {"type": "conv", "filters": 2, "kernel": 3, "padding": "same"},
+                    {"type": "residual", "layers": [{"type": "batchnorm"}]},
+                ],
+            },
+            {"type": "relu"},
+            {"type": "avgpool", "window": [2, 3]},
+            {"type": "avgpool", "window": "global"},
+            {"type": "dense", "units": 4},
+            {"type": "residual", "layers": [{"type": "dense", "units": 4}, {"type": "batchnorm"}]},
+            {"type": "dense"},
+        ],
+    },
     "maps of one cell": {
         "layers": [{"type": "conv", "filters": 70, "kernel": [13, 10]}, {"type": "dense"}],
     },
@@ -41,7 +63,7 @@ def random_model(classes=("a", "b", "c"), shape=(13, 10), **settings):
     """Its data does not exist, and every array is random, the biases and each pixel's offset too."""
     recipe = load_recipe("dense", **settings)
     rng = np.random.default_rng(0)
-    model = Model(Info(recipe=recipe, classes=tuple(classes), source="gone", style=Style(shape)), rng)
+    model = Model(Metadata(recipe=recipe, classes=tuple(classes), source="gone", image_stats=ImageStats(shape)), rng)
     for array in model.network.arrays.values():
         array += rng.normal(0, 0.1, array.shape)
     return model

@@ -5,8 +5,8 @@ import pytest
 
 import mnistnn
 from mnistnn import Dataset, MnistnnError, NeuralNetwork
+from mnistnn.core.threads import thread_pool
 from mnistnn.nn import book
-from mnistnn.threads import team
 
 
 def plain_loop(W, V, inputs, targets, rate):
@@ -35,14 +35,25 @@ def expected(samples):
     return plain_loop(fresh.W, fresh.V, *samples, 0.1)
 
 
-@pytest.mark.parametrize(("block", "threads"), [(1, 1), (7, 2), (48, 2), (50, 1), (64, 2), (2000, 2), (2500, 1)])
+@pytest.mark.parametrize(("block", "threads"), [(1, 1), (7, 2), (48, 2), (50, 1), (64, 2), (300, 2)])
 def test_blocks_give_the_plain_loops_weights(samples, expected, block, threads):
     fresh = NeuralNetwork(784, 200, 10, 0.1)
     W, V, inputs = fresh.W, fresh.V, np.column_stack([samples[0], np.ones(2000)])
-    with team(threads) as helper:
+    with thread_pool(threads) as helper:
         errors = book.learn(W, V, inputs, samples[1], 0.1, book.find_overlaps(inputs, helper, block), helper)
     for found, wanted in zip((W, V, errors), expected, strict=True):
         np.testing.assert_allclose(found, wanted, rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize(("rate", "count"), [(1, 300), (3, 60), (10, 60)])
+def test_large_rates_give_the_plain_loops_weights_too(samples, rate, count):
+    # Few images, because the rule is chaotic here: at rate 3, the last bit of W moves it by 1e-10 after 120.
+    inputs, targets = (each[:count] for each in samples)
+    network = NeuralNetwork(784, 200, 10, rate)
+    W, V, _ = plain_loop(network.W, network.V, inputs, targets, rate)
+    network.train(inputs, targets)
+    np.testing.assert_allclose(network.W, W, rtol=0, atol=1e-10)
+    np.testing.assert_allclose(network.V, V, rtol=0, atol=1e-10)
 
 
 @pytest.mark.parametrize("together", [1, 300, 2000])

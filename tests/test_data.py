@@ -16,10 +16,10 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from mnistnn import MnistnnError, load_data
+from mnistnn.core.errors import MnistnnWarning
 from mnistnn.data.catalogue import PACKAGED_MNIST
 from mnistnn.data.dataset import Split
 from mnistnn.data.idx import read_idx
-from mnistnn.errors import MnistnnWarning
 
 
 @pytest.fixture(scope="module")

@@ -5,14 +5,17 @@ import shlex
 import shutil
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
+import numpy as np
 import pytest
 import reference
 from PIL import Image
 
-from mnistnn import limits, load_recipe
-from mnistnn.recipe import Recipe, Section, recipe_names
+from mnistnn import NeuralNetwork, load_recipe
+from mnistnn.core import limits
+from mnistnn.model.recipe import Recipe, Section, recipe_names
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -46,6 +49,50 @@ def test_the_python_examples_run(name, weights):
     shutil.copy(weights("book"), "weights.npz")
     code = "".join(blocks(name, "python"))
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
+
+
+def test_the_textbook_pages_loop_gives_the_classs_weights(mnist):
+    exec(blocks("docs/textbook.md", "python")[0], page := {})
+    inputs = mnist.train.images[:300].reshape(300, -1) / 255 * 0.99 + 0.01
+    targets = np.eye(10)[mnist.train.labels[:300]] * 0.98 + 0.01
+    network = NeuralNetwork(784, 200, 10, 0.1)
+    W, V = network.W.copy(), network.V.copy()
+    page["learn"](W, V, inputs, targets, 0.1)
+    network.train(inputs, targets)
+    assert max(abs(network.W - W).max(), abs(network.V - V).max()) < 1e-10
+
+
+def test_the_readmes_code_is_the_source():
+    for excerpt in blocks("README.md", "python")[0].split("\n\n# "):
+        path, *lines = excerpt.removeprefix("# ").splitlines()
+        source = iter(line.strip() for line in text(path).splitlines())
+        assert len(lines) > 3
+        assert [line for line in lines if line.strip() not in ("", "...") and line.strip() not in source] == []
+
+
+def test_following_the_guide_adds_a_layer(cli):
+    for folder in ("mnistnn", "configs"):
+        shutil.copytree(ROOT / folder, folder)  # `python -m` finds this copy first
+    layer, spec, case = blocks("docs/architecture.md", "python")
+    edits = {
+        "nn/layers.py": ("def batch_last", f"{layer}\n\ndef batch_last"),
+        "model/layer_specs.py": ("LayerSpec = ", f"{spec}\n\nLayerSpec = LeakyReLU | "),
+        "export/onnx.py": ("match layer:\n", "match layer:\n" + textwrap.indent(case, " " * 12)),
+    }
+
+    def edit(name):
+        path = Path("mnistnn", name)
+        path.write_text(path.read_text("utf-8").replace(*edits[name]), "utf-8")
+
+    edit("nn/layers.py")
+    edit("model/layer_specs.py")
+    Path("leaky.toml").write_text(text("configs/dense.toml").replace('"relu"', '"leaky-relu", slope = 0.1'), "utf-8")
+    cli("train", "--config", "leaky.toml", "--epochs", 1)
+    cli("evaluate", "weights.npz", "--min-score", 0.95)
+    for refused in ("leaky.onnx", "leaky.xlsx"):
+        assert "LeakyReLU layer in dense1" in cli("export", "weights.npz", "-o", refused, status=1).stderr
+    edit("export/onnx.py")
+    cli("export", "weights.npz", "-o", "leaky.onnx")
 
 
 def test_the_command_reference_is_the_help():

@@ -15,9 +15,9 @@ import pytest
 from files_for_tests import idx_bytes
 
 from mnistnn import MnistnnError, load_data
+from mnistnn.core.errors import MnistnnWarning
 from mnistnn.data import download as fetching
 from mnistnn.data.catalogue import CATALOGUE, PACKAGED_MNIST, Archive
-from mnistnn.errors import MnistnnWarning
 
 LABELS = "t10k-labels-idx1-ubyte.gz"
 TRUE = (PACKAGED_MNIST / LABELS).read_bytes()

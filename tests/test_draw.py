@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 import requests
 from browsing import brightness, chromium, fits_its_window, visit
-from odd_subjects import AWKWARD, odd_subject
+from odd_contexts import AWKWARD, odd_context
 from PIL import Image, ImageDraw
 from playwright.sync_api import expect
 
 import mnistnn
-from mnistnn import limits
+from mnistnn.core import limits
 from mnistnn.views.drawing import make_app, open_server
 
 SEVEN = [(0.35, 0.25), (0.65, 0.25), (0.47, 0.8)]  # as shares of the drawing area
@@ -217,7 +217,7 @@ def test_a_dropped_photo_is_read_and_each_digit_can_be_looked_into(browser, addr
 
 
 def test_class_names_stay_text(browser):
-    with serving(odd_subject(shape=(20, 30)).model) as address, visit(browser, address, 360) as page:
+    with serving(odd_context(shape=(20, 30)).model) as address, visit(browser, address, 360) as page:
         expect(page.locator(".bar").nth(1)).to_contain_text(AWKWARD[1])
         draw(page, SEVEN)
         expect(page.locator("#message")).to_contain_text("sure")

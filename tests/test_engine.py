@@ -9,16 +9,17 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from mnistnn.architecture import Architecture
 from mnistnn.data.augmentation import affine_maps, augment, thicken, warp
+from mnistnn.model.model import build_network
+from mnistnn.model.recipe import Augment, Recipe
+from mnistnn.nn.batchnorm import BatchNorm, RunningStatistics
 from mnistnn.nn.convolution import Convolution
-from mnistnn.nn.layers import Dropout
+from mnistnn.nn.layers import Dense, Dropout, batch_last
 from mnistnn.nn.losses import CrossEntropy, SquaredError
-from mnistnn.nn.network import batch_last, input_gradient
 from mnistnn.nn.optimizers import SGD, AdamW, Muon
-from mnistnn.nn.pooling import MaxPool
-from mnistnn.nn.schedules import pace
-from mnistnn.recipe import Augment, Recipe
+from mnistnn.nn.pooling import AvgPool, MaxPool
+from mnistnn.nn.schedules import lr_factor
+from mnistnn.nn.sequential import Sequential
 
 small = st.integers(1, 4)
 STACKS = {
@@ -38,6 +39,22 @@ STACKS = {
         {"type": "dropout", "rate": 0.2},
         {"type": "maxpool", "window": [2, 1]},
     ],
+    "resnet": [
+        {"type": "conv", "filters": 3, "kernel": 3, "bias": False},
+        {"type": "batchnorm"},
+        {
+            "type": "residual",
+            "layers": [
+                {"type": "tanh"},
+                {"type": "conv", "filters": 3, "kernel": 3, "padding": "same"},
+                {"type": "residual", "layers": [{"type": "sigmoid"}, {"type": "batchnorm"}]},
+            ],
+        },
+        {"type": "relu"},
+        {"type": "avgpool", "window": [2, 3]},
+        {"type": "dense", "units": 4},
+        {"type": "residual", "layers": [{"type": "dense", "units": 4}, {"type": "tanh"}, {"type": "batchnorm"}]},
+    ],
     "lesson": [
         {"type": "conv", "fixed": [[[1, 0], [0, 1]], [[0, 1], [1, 1]]]},
         {"type": "maxpool", "window": 4},
@@ -53,22 +70,22 @@ STACKS = {
 def test_gradients_match_finite_differences(stack, loss, batch, tied):
     rng = np.random.default_rng(1)
     recipe = msgspec.convert({"layers": [*STACKS[stack], {"type": "dense"}], "init": "book"}, Recipe)
-    built = Architecture(recipe, (11, 13), 3, rng, np.float64)
-    network, images = built.network, rng.uniform(0, 255, (batch, 11, 13))
+    network, size = build_network(recipe, (11, 13), 3, rng, np.float64)
+    images = rng.uniform(0, 255, (batch, 11, 13))
     if tied:  # a flat region: its windows' maxima stay tied however the weights move
         images[:, :8] = 120
-    labels = rng.integers(0, 3, batch).repeat(built.votes)
+    labels = rng.integers(0, 3, batch).repeat(size.votes)
 
     def measure():
-        outputs, ways_back = network.forward(batch_last(images), np.random.default_rng(2))
-        losses, dy = loss.measure(outputs, labels)
-        return losses.sum(), ways_back, dy
+        outputs, backward = network.forward(batch_last(images), np.random.default_rng(2))
+        losses, dy = loss.loss_and_grad(outputs, labels)
+        return losses.sum(), backward, dy
 
-    _, ways_back, dy = measure()
-    checks = [(network.learned[name], gradient) for name, gradient in network.gradients(ways_back, dy).items()]
-    assert len(checks) == len(network.learned)
+    _, backward, dy = measure()
+    _, gradients = backward(dy, need_dx=False)
+    checks = [(array, gradients[name]) for name, array in network.parameters.items()]
     if not tied:
-        checks.append((batch_last(images), input_gradient(ways_back, dy)))
+        checks.append((batch_last(images), backward(dy)[0]))
     for array, gradient in checks:
         direction = rng.normal(size=array.shape) * 1e-6
         array += direction
@@ -91,7 +108,7 @@ def test_convolution_matches_plain_loops(shape, padding, stride, height, width, 
     rng, (filters, channels, tall, wide), (top, left, bottom, right) = np.random.default_rng(0), shape, padding
     assume(height + top + bottom >= tall and width + left + right >= wide)
     weight, x = rng.normal(size=shape), rng.normal(size=(height, channels, width, batch))
-    y, back = Convolution(weight, True, padding, stride).forward(x)
+    y, back = Convolution(weight, padding, stride, name="conv").forward(x)
 
     padded = np.pad(x, ((top, bottom), (0, 0), (left, right), (0, 0)))
     rows, columns = range(0, len(padded) - tall + 1, stride), range(0, padded.shape[2] - wide + 1, stride)
@@ -102,8 +119,8 @@ def test_convolution_matches_plain_loops(shape, padding, stride, height, width, 
         assert abs(y[i, f, j, n] - (padded[patch].swapaxes(0, 1) * weight[f]).sum()) < 1e-12
         d_padded[patch] += dy[i, f, j, n] * weight[f].swapaxes(0, 1)
         d_weight[f] += dy[i, f, j, n] * padded[patch].swapaxes(0, 1)
-    np.testing.assert_allclose(back.to_input(dy), d_padded[top : top + height, :, left : left + width], atol=1e-12)
-    np.testing.assert_allclose(back.to_weight(dy), d_weight, atol=1e-12)
+    np.testing.assert_allclose(back(dy)[0], d_padded[top : top + height, :, left : left + width], atol=1e-12)
+    np.testing.assert_allclose(back(dy)[1]["conv.weight"], d_weight, atol=1e-12)
 
 
 @given(small, small, st.integers(4, 9), st.integers(4, 9), st.integers(0, 99))
@@ -112,7 +129,7 @@ def test_pooling_sends_each_windows_gradient_once_to_a_maximum(tall, wide, heigh
     x = rng.integers(-1, 2, (height, 2, width, 3)).astype(float)  # full of ties
     y, back = MaxPool((tall, wide)).forward(x)
     dy = rng.uniform(1, 2, y.shape)
-    dx = back.to_input(dy)
+    dx = back(dy)[0]
     assert y.shape == (height // tall, 2, width // wide, 3)
     assert np.count_nonzero(dx) == dy.size
     for i, c, j, n in np.ndindex(y.shape):
@@ -121,11 +138,42 @@ def test_pooling_sends_each_windows_gradient_once_to_a_maximum(tall, wide, heigh
         assert dx[window].sum() == dy[i, c, j, n]
 
 
+@given(small, small, st.integers(4, 9), st.integers(4, 9))
+def test_average_pooling_matches_plain_loops(tall, wide, height, width):
+    x = np.random.default_rng(0).normal(size=(height, 2, width, 3))
+    y = AvgPool((tall, wide))(x)
+    assert y.shape == (height // tall, 2, width // wide, 3)
+    for i, c, j, n in np.ndindex(y.shape):
+        assert y[i, c, j, n] == pytest.approx(x[i * tall : (i + 1) * tall, c, j * wide : (j + 1) * wide, n].mean())
+
+
+@pytest.mark.parametrize("shape", [(3, 10), (4, 3, 5, 10)])
+def test_batchnorm_uses_the_batch_while_training_and_what_it_has_seen_afterwards(shape):
+    rng, others = np.random.default_rng(0), (0, 2, 3) if len(shape) == 4 else 1
+    layer = BatchNorm(rng.normal(size=3), rng.normal(size=3), np.zeros(3), np.ones(3), name="norm")
+    x = rng.normal(100, 3, shape)
+    mean, variance = x.mean(axis=others, keepdims=True), x.var(axis=others, keepdims=True)
+    wanted = (x - mean) / np.sqrt(variance + 1e-5) * layer.weight.reshape(mean.shape) + layer.bias.reshape(mean.shape)
+    np.testing.assert_allclose(layer.forward(x, rng)[0], wanted, atol=1e-10)
+
+    micro_batches = x[..., :3], x[..., 3:]
+    RunningStatistics(layer).step(sum(layer.forward(part, rng)[1](part)[1]["norm.moments"] for part in micro_batches))
+    np.testing.assert_allclose(layer(x[..., :1]), wanted[..., :1], atol=1e-8)
+    dx, _ = layer.forward(x)[1](np.ones(shape))
+    np.testing.assert_allclose(dx, layer(x + 1) - layer(x), atol=1e-10)
+
+
+def test_two_arrays_cannot_share_a_name_however_deep_they_lie():
+    first, second = (Dense(np.eye(2), name="dense1") for _ in range(2))
+    with pytest.raises(ValueError, match=r"dense1\.weight"):
+        Sequential([first, Sequential([second])])
+
+
 def test_pooling_early_changes_no_output():
     recipe = msgspec.convert({"layers": [*STACKS["conv"], {"type": "dense"}], "init": "book"}, Recipe)
-    network = Architecture(recipe, (11, 13), 3, np.random.default_rng(0), np.float64).network
+    network, _ = build_network(recipe, (11, 13), 3, np.random.default_rng(0), np.float64)
     x = batch_last(np.random.default_rng(1).uniform(0, 255, (4, 11, 13)))
-    np.testing.assert_allclose(network.outputs(x), list(network.trace(x))[-1][2], atol=1e-14)
+    np.testing.assert_allclose(network(x), list(network.trace(x))[-1][1], atol=1e-14)
 
 
 def test_dropout_keeps_the_mean_and_rests_while_answering():
@@ -136,7 +184,7 @@ def test_dropout_keeps_the_mean_and_rests_while_answering():
 
 
 def test_cross_entropy_survives_huge_outputs():
-    losses, dy = CrossEntropy().measure(np.array([[1e4], [-1e4]], np.float32), np.array([1]))
+    losses, dy = CrossEntropy().loss_and_grad(np.array([[1e4], [-1e4]], np.float32), np.array([1]))
     assert losses.tolist() == [2e4]
     assert dy.tolist() == [[1], [-1]]
 
@@ -162,14 +210,14 @@ def test_optimizers_follow_their_published_formulas(kind, shape):
                 s = 3.4445 * s - 4.775 * s**3 + 2.0315 * s**5
             change = (left * s @ right).reshape(shape) * max(1, shape[0] ** 2 / g.size) ** 0.5
         expected -= 0.1 * (0.1 * expected + change)
-        optimizer.step(g, pace=0.5)
+        optimizer.step(g, lr_factor=0.5)
         np.testing.assert_allclose(weight, expected, atol=1e-9)
 
 
 def test_schedules():
-    assert [pace(at, "linear", 0.2) for at in (0.1, 0.2, 0.6, 1)] == pytest.approx([0.5, 1, 0.5, 0])
-    assert [pace(at, "cosine", 0) for at in (0, 1 / 3, 1)] == pytest.approx([1, 0.75, 0])
-    assert pace(0.9, "constant", 0) == 1
+    assert [lr_factor(at, "linear", 0.2) for at in (0.1, 0.2, 0.6, 1)] == pytest.approx([0.5, 1, 0.5, 0])
+    assert [lr_factor(at, "cosine", 0) for at in (0, 1 / 3, 1)] == pytest.approx([1, 0.75, 0])
+    assert lr_factor(0.9, "constant", 0) == 1
 
 
 def test_warp_matches_scipy():

@@ -13,7 +13,7 @@ import pytest
 from files_for_tests import write_idx_folder
 
 import mnistnn
-from mnistnn.files import write_whole
+from mnistnn.core.files import write_whole
 
 resource = pytest.importorskip("resource", reason="needs POSIX signals and limits")
 MNISTNN = [sys.executable, "-m", "mnistnn"]
@@ -45,7 +45,7 @@ def test_sigkill_during_a_write_leaves_the_earlier_file(keep_earlier):
     Path("file").write_bytes(b"precious")
     script = f"""
 import os, pathlib
-from mnistnn.files import write_whole
+from mnistnn.core.files import write_whole
 with write_whole(pathlib.Path("file"), keep_earlier={keep_earlier}) as file:
     file.write(bytes(100000))
     os.kill(os.getpid(), 9)
@@ -66,7 +66,7 @@ def test_a_full_disk_leaves_the_earlier_file(cli, small, weights, arguments):
     assert {path.name: path.read_bytes() for path in Path().iterdir() if path.is_file()} == {words[-1]: b"precious"}
 
 
-@pytest.mark.filterwarnings("ignore::mnistnn.errors.MnistnnWarning")
+@pytest.mark.filterwarnings("ignore::mnistnn.core.errors.MnistnnWarning")
 def test_runs_that_share_a_folder_all_keep_their_files():
     def save(number):
         with write_whole(Path("weights.npz"), keep_earlier=True) as file:

@@ -8,10 +8,10 @@ import pytest
 from PIL import Image, ImageOps
 
 import mnistnn
+from mnistnn.core.errors import MnistnnError, MnistnnWarning
 from mnistnn.data.dataset import Split
 from mnistnn.data.strokes import with_drawn_digits
-from mnistnn.errors import MnistnnError, MnistnnWarning
-from mnistnn.style import Style
+from mnistnn.model.image_stats import ImageStats
 
 
 def fill(folder, classes, count, change=lambda image: image):
@@ -26,7 +26,7 @@ def test_pictures_are_prepared_as_predict_prepares_them():
     fill("mine", "0123456789", 3)
     for name in "7/notes.txt", "7/._0.png", ".DS_Store":
         Path("mine", name).write_text("no picture")
-    data = mnistnn.load_data("mine", mnistnn.load_model().info.style)
+    data = mnistnn.load_data("mine", mnistnn.load_model().metadata.image_stats)
     predicted = {
         (path.parent.name, mnistnn.read_picture(path).digits[0].image.tobytes())
         for path in Path("mine").glob("*/[0-9].png")
@@ -41,10 +41,10 @@ def test_pictures_are_prepared_as_predict_prepares_them():
 def test_train_and_test_folders_in_a_models_style():
     fill("mine/train", "47", 3)
     fill("mine/Test", "7", 2)
-    data = mnistnn.load_data("mine", Style((40, 32), extent=0.5))
+    data = mnistnn.load_data("mine", ImageStats((40, 32), extent=0.5))
     assert (data.train.images.shape, data.train.classes) == ((6, 40, 32), ("4", "7"))
     assert data.test.names.tolist() == ["7", "7"]
-    assert Style.of(data.train.images).extent == 0.5
+    assert ImageStats.of(data.train.images).extent == 0.5
 
 
 def test_a_class_may_be_called_train():
@@ -81,8 +81,8 @@ def test_fine_tuning_learns_an_odd_hand_and_keeps_the_rest(mnist):
 
 def test_drawn_digits_look_like_their_labels_to_a_model_of_mnist(mnist, weights):
     known = mnist.train.take(slice(300)).matched_to(["7", "2", "0"])
-    more = with_drawn_digits(known, 300, Style(), np.random.default_rng(0))
-    again = with_drawn_digits(known, 300, Style(), np.random.default_rng(0))
+    more = with_drawn_digits(known, 300, ImageStats(), np.random.default_rng(0))
+    again = with_drawn_digits(known, 300, ImageStats(), np.random.default_rng(0))
     np.testing.assert_array_equal(more.images, again.images)
     np.testing.assert_array_equal(more.images[: len(known)], known.images)
     drawn = more.take(slice(len(known), None))
@@ -93,4 +93,4 @@ def test_drawn_digits_look_like_their_labels_to_a_model_of_mnist(mnist, weights)
 def test_drawing_needs_digits(mnist):
     animals = Split(mnist.test.images[:2], np.array([0, 1]), ("cat", "dog"))
     with pytest.raises(MnistnnError, match="cat, dog"):
-        with_drawn_digits(animals, 1, Style(), np.random.default_rng(0))
+        with_drawn_digits(animals, 1, ImageStats(), np.random.default_rng(0))

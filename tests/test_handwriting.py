@@ -8,10 +8,10 @@ from scipy import ndimage
 
 import mnistnn
 from mnistnn.data.dataset import Dataset
-from mnistnn.handwriting.filters import spread
-from mnistnn.reading import read_picture
-from mnistnn.style import Style, stroke_width
-from mnistnn.weights import PACKAGED
+from mnistnn.handwriting.filters import running
+from mnistnn.handwriting.reading import read_picture
+from mnistnn.model.image_stats import ImageStats, stroke_width
+from mnistnn.model.model import PACKAGED
 
 
 @pytest.fixture
@@ -141,7 +141,7 @@ def test_the_answer_is_the_models_for_the_image_shown(rng, weights):
 def test_any_pen_comes_out_like_mnist(pen, rng):
     ink = pages.written("02357", rng, (1400, 500), 200, pen)[0]
     images = np.array([digit.image for digit in read_picture(pages.drawing(ink)).digits])
-    style = Style.of(images)
+    style = ImageStats.of(images)
     assert (style.extent, style.stroke) == (20 / 28, pytest.approx(0.14, abs=0.025))
     np.testing.assert_allclose([ndimage.center_of_mass(image) for image in images], 14, atol=0.51)
 
@@ -181,13 +181,13 @@ def test_a_model_of_things_gets_one_whole_shaded_thing(rng):
 
 def test_the_packaged_model_is_small_and_made_by_its_recipe():
     assert PACKAGED.stat().st_size < 1_000_000
-    assert mnistnn.load_model().info.recipe == mnistnn.load_recipe("handwriting")
+    assert mnistnn.load_model().metadata.recipe == mnistnn.load_recipe("handwriting")
 
 
 @pytest.mark.parametrize("radius", [0, 1, 2, 7, 40])
 def test_spread_agrees_with_scipy(radius, rng):
     values = rng.integers(256, size=(23, 31), dtype=np.uint8)
-    np.testing.assert_array_equal(spread(values, radius), ndimage.maximum_filter(values, 2 * radius + 1))
+    np.testing.assert_array_equal(running(values, radius), ndimage.maximum_filter(values, 2 * radius + 1))
 
 
 def test_stroke_width_of_a_ring():

@@ -10,7 +10,7 @@ from export_models import ODD_RECIPES, random_model
 from mnistnn import Training
 from mnistnn.data.dataset import Dataset
 from mnistnn.export.onnx import to_onnx
-from mnistnn.recipe import recipe_names
+from mnistnn.model.recipe import recipe_names
 
 
 def run(content, images):

@@ -14,7 +14,7 @@ def test_a_wheel_holds_all_that_the_commands_need(cli, mnist):
     with zipfile.ZipFile(next(Path().glob("*.whl"))) as wheel:
         wheel.extractall("site")
     site = {"PYTHONPATH": str(Path("site").resolve())}
-    where = [sys.executable, "-c", "import mnistnn.recipe as recipe; print(recipe.FOLDER)"]
+    where = [sys.executable, "-c", "import mnistnn.model.recipe as recipe; print(recipe.FOLDER)"]
     assert subprocess.run(where, env=site, capture_output=True, text=True).stdout.startswith(site["PYTHONPATH"])
 
     assert json.loads(cli("train", "--config", "learned-filters", "--json", env=site).stdout)["performance"] > 0.99

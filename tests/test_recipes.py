@@ -2,20 +2,21 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from mnistnn import MnistnnError, load_recipe
-from mnistnn.architecture import Architecture
-from mnistnn.recipe import Recipe, recipe_names
+from mnistnn.model.model import build_network
+from mnistnn.model.recipe import Recipe, recipe_names
 
 DENSE = '{ type = "dense" }'
 
 
 def build(text, encoding="utf-8"):
     Path("mine.toml").write_text(text, encoding=encoding)
-    return Architecture(load_recipe("mine.toml"), (28, 28), 10)
+    return build_network(load_recipe("mine.toml"), (28, 28), 10)
 
 
 @pytest.mark.parametrize("name", recipe_names())
@@ -50,6 +51,15 @@ def test_a_recipe_survives_being_written_out(name):
         ),
         (f'layers = [{{ type = "dense", units = 900000000 }}, {DENSE}]', "limit of 50,000,000 weights"),
         (f'layers = [{{ type = "conv", filters = 1, kernel = 1, padding = 99999 }}, {DENSE}]', "values per image"),
+        (
+            f'layers = [{{ type = "residual", layers = [{{ type = "maxpool" }}] }}, {DENSE}]',
+            r"layer 1 \(residual\) cannot add its input of 1x28x28 to an output of 1x14x14",
+        ),
+        (
+            f'layers = [{{ type = "residual", layers = [{{ type = "avgpool", window = 30 }}] }}, {DENSE}]',
+            r"layer 1 \(residual\) layer 1 \(avgpool\) has a 30x30 window",
+        ),
+        (f'layers = [{{ type = "residual", layers = [{", ".join([DENSE] * 200)}] }}]', "limit of 200 layers"),
     ],
 )
 def test_a_faulty_recipe_is_explained(text, message):
@@ -57,14 +67,14 @@ def test_a_faulty_recipe_is_explained(text, message):
         build(text)
 
 
-@pytest.mark.parametrize("settings", [{"hidden": [100, 50]}, {"batch_size": 32}, {"augment.rotate": 10}])
+@pytest.mark.parametrize("settings", [{"hidden": [100, 50]}, {"batch_size": 32}, {"schedule.type": "linear"}])
 def test_what_the_books_rule_cannot_do_points_to_dense(settings):
     with pytest.raises(MnistnnError, match="--config dense"):
         load_recipe("book", **settings)
 
 
 def test_hidden_replaces_the_hidden_dense_layers():
-    arrays = Architecture(load_recipe("lenet5", hidden=[30, 20, 15]), (28, 28), 10).network.arrays
+    arrays = build_network(load_recipe("lenet5", hidden=[30, 20, 15]), (28, 28), 10)[0].arrays
     assert [arrays[f"dense{n}.weight"].shape for n in (1, 2, 3, 4)] == [(30, 400), (20, 30), (15, 20), (10, 15)]
 
 
@@ -73,9 +83,10 @@ values = st.recursive(
     lambda inner: st.lists(inner, max_size=3),
     max_leaves=6,
 )
-kinds = st.sampled_from(["dense", "conv", "maxpool", "relu", "dropout", "separate-maps"])
+kinds = st.sampled_from(["dense", "conv", "maxpool", "avgpool", "batchnorm", "relu", "dropout", "separate-maps"])
 keys = st.sampled_from(["units", "filters", "kernel", "fixed", "padding", "stride", "window", "rate"])
 layers = st.builds(lambda kind, rest: {"type": kind, **rest}, kinds, st.dictionaries(keys, values, max_size=2))
+layers |= st.builds(lambda inner: {"type": "residual", "layers": inner}, st.lists(layers, max_size=2))
 tables = st.builds(
     lambda stack, rest: {"layers": [*stack, {"type": "dense"}], **rest},
     st.lists(layers, max_size=3),
@@ -87,4 +98,5 @@ tables = st.builds(
 def test_any_file_gives_a_network_or_our_error(content):
     Path("any.toml").write_bytes(content)
     with suppress(MnistnnError):
-        assert Architecture(load_recipe("any.toml"), (12, 12), 3).shape == (3,)
+        network, size = build_network(load_recipe("any.toml"), (12, 12), 3)
+        assert network(np.zeros((12, 1, 12, 2))).shape == (3, 2 * size.votes)

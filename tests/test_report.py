@@ -4,13 +4,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from browsing import brightness, chromium, fits_its_window, visit
-from odd_subjects import AWKWARD, many, odd_subject
+from odd_contexts import AWKWARD, many, odd_context
 from playwright.sync_api import expect
 
 import mnistnn
 from mnistnn.views.charts import Chart, Line
+from mnistnn.views.context import ViewContext
 from mnistnn.views.report import report
-from mnistnn.views.subject import Subject
 
 
 @pytest.fixture(scope="module")
@@ -21,13 +21,13 @@ def browser(program):
 
 @pytest.fixture(scope="module")
 def book(weights, tmp_path_factory):
-    subject = Subject(mnistnn.load_model(weights("book")), "book.npz")
-    return subject, saved(subject, tmp_path_factory.mktemp("report"))
+    context = ViewContext(mnistnn.load_model(weights("book")), "book.npz")
+    return context, saved(context, tmp_path_factory.mktemp("report"))
 
 
-def saved(subject, folder=Path()):
+def saved(context, folder=Path()):
     path = (folder / "report.html").resolve()
-    path.write_text(report(subject), encoding="utf-8")
+    path.write_text(report(context), encoding="utf-8")
     return path.as_uri()
 
 
@@ -54,13 +54,13 @@ def test_the_report_names_no_folder_and_calls_training_images_that(cli, mnist):
 
 
 def test_marks_match_the_answers(book, mnist):
-    subject, _ = book
-    right = subject.model.labels(mnist.test.images) == mnist.test.labels
-    assert re.findall("[□■]", report(subject)) == ["□" if hit else "■" for hit in right]
+    context, _ = book
+    right = context.model.labels(mnist.test.images) == mnist.test.labels
+    assert re.findall("[□■]", report(context)) == ["□" if hit else "■" for hit in right]
 
 
 def test_no_mistakes_and_no_history():
-    page = report(odd_subject(all_right=True))
+    page = report(odd_context(all_right=True))
     assert "There are no mistakes" in page
     assert "no record of their training" in page
 
@@ -74,7 +74,7 @@ def test_no_mistakes_and_no_history():
     ],
 )
 def test_the_report_stays_small(odd):
-    assert len(report(odd_subject(**odd)).encode()) < 5_000_000
+    assert len(report(odd_context(**odd)).encode()) < 5_000_000
 
 
 def test_a_chart_puts_points_where_its_ticks_say():
@@ -85,8 +85,8 @@ def test_a_chart_puts_points_where_its_ticks_say():
 
 
 def test_a_cell_opens_the_images_behind_it(browser, book, mnist):
-    subject, address = book
-    behind = np.flatnonzero((mnist.test.labels == 4) & (subject.model.labels(mnist.test.images) == 9))
+    context, address = book
+    behind = np.flatnonzero((mnist.test.labels == 4) & (context.model.labels(mnist.test.images) == 9))
     with visit(browser, address) as page:
         cell = page.get_by_title(f"4 read as 9: {len(behind)}", exact=True)
         cell.press("Enter")
@@ -104,7 +104,7 @@ def test_a_cell_opens_the_images_behind_it(browser, book, mnist):
 
 
 def test_names_stay_text(browser):
-    with visit(browser, saved(odd_subject()), width=360) as page:
+    with visit(browser, saved(odd_context()), width=360) as page:
         expect(page.locator("h1")).to_have_text("$odd<i>.npz")
         assert page.locator("tbody th").all_text_contents()[:3] == list(AWKWARD[:3])
         page.locator("tbody tr").nth(1).locator("button").first.click()

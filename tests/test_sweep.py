@@ -32,7 +32,7 @@ def test_a_sweep_scores_on_validation_and_hands_over_its_winner(cli):
     assert (wild["setting"], wild["scores"], wild["mean"]) == ({"lr": 1e30}, [None, None], None)
 
     alone = [mnistnn.train("lenet5", "small", seed=seed, validation=200) for seed in (0, 1)]
-    assert best["scores"] == [model.info.history[-1].validation for model in alone]
+    assert best["scores"] == [model.metadata.history[-1].validation for model in alone]
     assert best["mean"] == np.mean(best["scores"])
     assert [row["performance"] for row in (best, slow, wild)] == [mnistnn.evaluate(alone[0]).performance, None, None]
 

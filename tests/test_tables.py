@@ -11,10 +11,11 @@ from files_for_tests import as_text, table_rows
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mnistnn import MnistnnError, limits, load_data
+from mnistnn import MnistnnError, load_data
+from mnistnn.core import limits
+from mnistnn.core.errors import MnistnnWarning
 from mnistnn.data.dataset import Split
 from mnistnn.data.tables import read_table
-from mnistnn.errors import MnistnnWarning
 
 
 @pytest.fixture(scope="module")

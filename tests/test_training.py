@@ -6,8 +6,10 @@ from scipy import stats
 
 import mnistnn
 from mnistnn import Dataset, MnistnnError, Training, load_recipe
-from mnistnn.errors import MnistnnWarning
-from mnistnn.metrics import paired_test, seeds_test, wilson_interval
+from mnistnn.core.errors import MnistnnWarning
+from mnistnn.training import parallel
+from mnistnn.training.loop import shuffled_batches
+from mnistnn.training.metrics import paired_test, seeds_test, wilson_interval
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +21,7 @@ def same_weights(first, second):
     return all(np.array_equal(array, second.network.arrays[name]) for name, array in first.network.arrays.items())
 
 
-@pytest.mark.parametrize("recipe", ["book", "dense", "fast", "accurate", "fashion"])
+@pytest.mark.parametrize("recipe", ["book", "dense", "fast", "accurate", "fashion", "resnet"])
 def test_weights_depend_on_the_seed_and_not_on_the_threads(few, recipe):
     one, three, sixteen = (mnistnn.train(recipe, few, epochs=1, threads=count) for count in (1, 3, 16))
     assert same_weights(one, three)
@@ -27,29 +29,43 @@ def test_weights_depend_on_the_seed_and_not_on_the_threads(few, recipe):
     assert not same_weights(one, mnistnn.train(recipe, few, epochs=1, seed=1))
 
 
-@pytest.mark.parametrize("hardest", [1, 0.125])
-def test_pieces_and_a_short_last_batch_add_up_to_the_plain_gradient(mnist, hardest):
-    images, labels = mnist.train.images[:700], mnist.train.labels[:700]
+@pytest.mark.parametrize("hardest", [1, 0.5])
+def test_parts_and_a_short_last_batch_add_up_to_the_plain_gradient(mnist, hardest, monkeypatch):
+    monkeypatch.setattr(parallel, "_GRADIENTS_AT_ONCE", 1)  # as for a very large network
+    images, labels = mnist.train.images[:1700], mnist.train.labels[:1700]
     settings = {"layers": [{"type": "dense"}], "optimizer": {"type": "sgd", "momentum": 0}, "schedule": {}, "loss": {}}
-    recipe = load_recipe("dense", **settings, input={}, hardest=hardest, epochs=10, batch_size=600, lr=0.5)
+    recipe = load_recipe("dense", **settings, input={}, hardest=hardest, epochs=20, batch_size=1536, lr=0.5)
     training, twin = (Training.prepare(recipe, Dataset.from_arrays(images, labels)) for _ in range(2))
-    assert len(training.rule.pieces(600)) > 2
+    images, labels = twin.plan.train.images, twin.plan.train.labels
     W, b = (twin.model.network.arrays[f"dense1.{role}"].astype(float) for role in ("weight", "bias"))
-    batches, left_out = list(twin.rule.batches()), 0
-    assert sorted(np.concatenate(batches[:2])) == list(range(700))
+    batches, left_out = list(shuffled_batches(1700, 1536, 20 * 1700, twin.rng)), 0
+    assert sorted(np.concatenate(batches[:2])) == list(range(1700))
     for batch in batches:
         x, wanted = images[batch].reshape(-1, 784) / 255, labels[batch]
         p = np.exp(x @ W.T + b)
         p /= p.sum(axis=1, keepdims=True)
-        error = (p - np.eye(10)[wanted]) / 600
-        kept = max(np.ceil(hardest * len(batch)), 4 * (p.argmax(axis=1) != wanted).sum())
-        easy = np.argsort(p[np.arange(len(batch)), wanted])[int(kept) :]
-        error[easy], left_out = 0, left_out + len(easy)
+        error = (p - np.eye(10)[wanted]) / 1536
+        for part in np.array_split(np.arange(len(batch)), max(1, len(batch) // 512)):  # each is mined by itself
+            kept = max(np.ceil(hardest * len(part)), 4 * (p[part].argmax(axis=1) != wanted[part]).sum())
+            easy = part[np.argsort(p[part, wanted[part]])[int(kept) :]]
+            error[easy], left_out = 0, left_out + len(easy)
         W, b = W - 0.5 * error.T @ x, b - 0.5 * error.sum(axis=0)
     assert (left_out > 0) == (hardest < 1)
-    training.rule.pieces_at_once = 2  # as for a very large network
     list(training.run())
     np.testing.assert_allclose(training.model.network.arrays["dense1.weight"], W, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "settings"), [("book", {}), ("dense", {"batch_size": 32}), ("dense", {"hardest": 1})]
+)
+def test_augmentation_reaches_the_network(mnist, recipe, settings):
+    """Only a network that was shown mirrored digits can read them."""
+    data, test = Dataset("some", lambda: mnist.train.take(slice(4000))), mnist.test.take(slice(1000))
+    plain, mirrored = (
+        mnistnn.train(recipe, data, epochs=2, **settings, **{"augment.mirror": mirror}) for mirror in (False, True)
+    )
+    scores = [(model.labels(test.images[:, :, ::-1]) == test.labels).mean() for model in (plain, mirrored)]
+    assert scores[0] < 0.5 < 0.7 < scores[1]
 
 
 @pytest.mark.parametrize(
@@ -86,7 +102,7 @@ def test_the_lessons_maps_are_the_hand_computed_ones(mnist):
     windows = np.lib.stride_tricks.sliding_window_view(mnist.train.images[firsts].astype(int), (5, 5), axis=(1, 2))
     lines = [windows[..., 2], windows[..., 2, :], windows.diagonal(0, 3, 4), windows[..., ::-1].diagonal(0, 3, 4)]
     pooled = np.stack([line.sum(axis=-1).reshape(10, 3, 8, 3, 8).max(axis=(2, 4)) for line in lines], axis=1)
-    np.testing.assert_allclose(training.rule.samples, pooled.reshape(40, 9) / 1000, rtol=1e-5)
+    np.testing.assert_allclose(training.plan.task.inputs, pooled.reshape(40, 9) / 1000, rtol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -107,6 +123,23 @@ def test_a_run_that_fails_to_learn_says_why(few, recipe, settings, words):
         mnistnn.train(recipe, few, **settings)
     said = " ".join(str(each.message) for each in caught)
     assert [word for word in words if word not in said] == []
+
+
+def test_dead_relus_are_named(few):
+    training = Training.prepare("dense", few, epochs=1)
+    training.model.network.arrays["dense1.bias"][:] = -100
+    list(training.run())
+    assert "100% of the ReLUs in dense1 are dead" in " ".join(training.finish())
+
+
+@pytest.mark.filterwarnings("error")
+def test_going_on_with_validation_images_that_the_weights_have_seen_is_told(few):
+    start = Training.prepare("dense", few, validation=100).model
+    Training.prepare(data=few, start=start, validation=100)
+    with pytest.warns(MnistnnWarning, match="have seen the validation images"):
+        leaky = Training.prepare(data=few, start=start, validation=200).model
+    with pytest.warns(MnistnnWarning, match="have seen the validation images"):
+        Training.prepare(data=few, start=leaky, validation=200)
 
 
 def test_validation_images_are_never_trained_on_and_are_the_same_for_every_seed(few):
@@ -137,7 +170,7 @@ def test_going_on_keeps_what_was_learnt_and_matches_classes_by_name(mnist, weigh
     narrowed = Training.prepare(data=mnist, start=start, classes=[7, 2]).model
     assert np.array_equal(narrowed.labels(images), start.scores(images)[:, [7, 2]].argmax(axis=1))
     further = mnistnn.train(data=two, start=start, epochs=1)
-    assert further.info.history[-1].samples == start.info.history[-1].samples + len(two.train)
+    assert further.metadata.history[-1].samples == start.metadata.history[-1].samples + len(two.train)
     with pytest.raises(MnistnnError, match="other layers"):
         mnistnn.train("dense", mnist, start=start)
 

@@ -4,27 +4,27 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from matplotlib.text import Text
-from odd_subjects import AWKWARD, many, odd_subject
+from odd_contexts import AWKWARD, many, odd_context
 from PIL import Image
 from scipy import ndimage
 
 import mnistnn
 from mnistnn.cli.visualize import VIEWS as DESCRIBED
-from mnistnn.errors import MnistnnError, MnistnnWarning
-from mnistnn.recipe import recipe_names
+from mnistnn.core.errors import MnistnnError, MnistnnWarning
+from mnistnn.model.recipe import recipe_names
 from mnistnn.views import backwards, robustness
+from mnistnn.views.context import ViewContext
 from mnistnn.views.figure import new_figure, save_figure
 from mnistnn.views.inside import weight_sheets
 from mnistnn.views.plots import VIEWS
 from mnistnn.views.plots.parts import short_names
-from mnistnn.views.subject import Subject
 
 pytestmark = pytest.mark.filterwarnings("error:constrained_layout not applied")
 
 
 @pytest.fixture
-def subject(weights):
-    return lambda recipe, **more: Subject(mnistnn.load_model(weights(recipe)), "w.npz", **more)
+def context(weights):
+    return lambda recipe, **more: ViewContext(mnistnn.load_model(weights(recipe)), "w.npz", **more)
 
 
 def texts(figure):
@@ -46,7 +46,7 @@ def test_the_help_describes_every_view():
 
 @pytest.mark.parametrize("recipe", recipe_names())
 def test_every_recipe_has_the_views_of_its_insides(recipe):
-    odd = odd_subject(recipe, ("a", "b"), count=4)
+    odd = odd_context(recipe, ("a", "b"), count=4)
     layers = set(odd.model.trace(odd.chosen()[1])) - {"input", "maps1"}
     assert layers <= {text.split("\n")[0] for text in texts(VIEWS["activations"](odd))}
     for view in ("weights", "backquery", "saliency"):
@@ -55,7 +55,7 @@ def test_every_recipe_has_the_views_of_its_insides(recipe):
 
 @pytest.mark.parametrize("view", sorted(set(VIEWS) - {"curves"}))
 def test_every_view_draws_62_awkward_classes_on_oblong_images(view):
-    odd = odd_subject("lines", many(62), (20, 33), count=12)
+    odd = odd_context("lines", many(62), (20, 33), count=12)
     assert "$odd<i>.npz" in svg_text(VIEWS[view](odd))
 
 
@@ -64,17 +64,17 @@ def test_every_view_draws_62_awkward_classes_on_oblong_images(view):
 )
 def test_a_view_that_cannot_be_drawn_says_why(view, reason):
     with pytest.raises(MnistnnError, match=reason):
-        VIEWS[view](odd_subject())
+        VIEWS[view](odd_context())
 
 
 @pytest.mark.parametrize("view", ["weights", "filters", "activations", "saliency"])
 def test_the_smallest_network_can_be_drawn(view):
     layers = [{"type": "conv", "filters": 3, "kernel": 1}, {"type": "dense"}]
-    assert pictures(VIEWS[view](odd_subject(shape=(1, 1), count=1, layers=layers)))
+    assert pictures(VIEWS[view](odd_context(shape=(1, 1), count=1, layers=layers)))
 
 
 def test_class_names_stay_text():
-    assert all(name[:13] in svg_text(VIEWS["confusion"](odd_subject())) for name in AWKWARD[:3])
+    assert all(name[:13] in svg_text(VIEWS["confusion"](odd_context())) for name in AWKWARD[:3])
 
 
 def test_shortened_names_stay_apart():
@@ -93,15 +93,15 @@ def test_a_letter_without_a_font_is_spelt_out(monkeypatch):
 
 @pytest.mark.parametrize("count", [1, 333, 100_000])
 def test_marks_has_every_image_in_order(count):
-    odd = odd_subject(shape=(2, 2), count=count)
+    odd = odd_context(shape=(2, 2), count=count)
     figure, split = VIEWS["marks"](odd), odd.exam.split
     drawn = figure.axes[0].images[0].get_array().compressed()
     assert np.array_equal(drawn, odd.model.labels(split.images) != split.labels)
     assert f"of {count:,} right" in svg_text(figure)
 
 
-def test_mistakes_are_the_surest_wrong_answers(subject, mnist):
-    book = subject("book")
+def test_mistakes_are_the_surest_wrong_answers(context, mnist):
+    book = context("book")
     shares, labels = book.model.probabilities(mnist.test.images), mnist.test.labels
     worst = np.argmax(shares.max(axis=1) * (shares.argmax(axis=1) != labels))
     figure = VIEWS["mistakes"](book)
@@ -111,11 +111,11 @@ def test_mistakes_are_the_surest_wrong_answers(subject, mnist):
 
 @pytest.mark.parametrize("view", ["mistakes", "confusion"])
 def test_no_mistakes(view):
-    assert "No mistakes" in svg_text(VIEWS[view](odd_subject(all_right=True)))
+    assert "No mistakes" in svg_text(VIEWS[view](odd_context(all_right=True)))
 
 
-def test_confusion_has_true_classes_as_rows(subject, mnist):
-    book = subject("book")
+def test_confusion_has_true_classes_as_rows(context, mnist):
+    book = context("book")
     answers = book.model.labels(mnist.test.images)
     cells = {text.get_position(): int(text.get_text()) for text in VIEWS["confusion"](book).axes[0].texts}
     assert sum(cells.values()) == 10_000
@@ -123,53 +123,53 @@ def test_confusion_has_true_classes_as_rows(subject, mnist):
 
 
 def test_of_thousands_of_classes_the_most_confused_are_shown():
-    odd = odd_subject(classes=many(2000), shape=(4, 4))
+    odd = odd_context(classes=many(2000), shape=(4, 4))
     shown, counts = odd.confusion()
     assert counts.shape == (64, 64)
     assert np.bincount(odd.evaluation.answers).argmax() in shown
 
 
-def test_curves_follow_the_history(subject):
-    book = subject("book")
+def test_curves_follow_the_history(context):
+    book = context("book")
     loss, accuracy = (axes.lines[0].get_ydata() for axes in VIEWS["curves"](book).axes)
-    assert list(zip(loss, accuracy, strict=True)) == [(p.loss, p.accuracy) for p in book.model.info.history]
+    assert list(zip(loss, accuracy, strict=True)) == [(p.loss, p.accuracy) for p in book.model.metadata.history]
 
 
-def test_weights_are_laid_out_as_the_image(subject):
-    model = subject("book").model
+def test_weights_are_laid_out_as_the_image(context):
+    model = context("book").model
     second_tile = weight_sheets(model, 2)[0].values[:28, 29:57]
     assert np.array_equal(second_tile.ravel(), model.network.arrays["dense1.weight"][1])
 
 
-def test_learned_filters_stand_beside_the_hand_made_ones(subject):
-    learned = subject("learned-filters")
+def test_learned_filters_stand_beside_the_hand_made_ones(context):
+    learned = context("learned-filters")
     drawn = pictures(VIEWS["filters"](learned))
     assert np.array_equal(drawn[2], np.eye(5))
     assert np.array_equal(drawn[4:], learned.model.network.arrays["conv1.weight"][:, 0])
 
 
-def test_the_lesson_shows_the_chosen_image_its_maps_and_their_pooling(subject):
-    lines = subject("lines", image=3)
+def test_the_lesson_shows_the_chosen_image_its_maps_and_their_pooling(context):
+    lines = context("lines", image=3)
     image, drawn = lines.exam.split.images[3], pictures(VIEWS["activations"](lines))
     diagonal = ndimage.correlate(image / 1000, np.eye(5))[2:-2, 2:-2]
     for wanted in (image, diagonal, diagonal.reshape(3, 8, 3, 8).max(axis=(1, 3))):
         assert any(got.shape == wanted.shape and np.allclose(got, wanted, atol=1e-5) for got in drawn)
 
 
-def test_votes_gives_each_maps_accuracy(subject):
-    lines = subject("lines")
+def test_votes_gives_each_maps_accuracy(context):
+    lines = context("lines")
     split, shown = lines.exam.split, texts(VIEWS["votes"](lines))
     for votes in lines.model.votes(split.images).swapaxes(0, 1):
         assert f"{np.mean(votes.argmax(axis=1) == split.labels):.1%} right" in shown
 
 
 def test_saliency_matches_finite_differences():
-    model = odd_subject("lenet5").model.in_float64()
+    model = odd_context("lenet5").model.in_float64()
     image = np.random.default_rng(1).uniform(0, 255, (1, 28, 28))
     nudge = np.random.default_rng(2).normal(0, 1e-5, image.shape)
 
     def evidence(pixels):
-        outputs = model.network.outputs(pixels.reshape(28, 1, 28, 1))[:, 0]
+        outputs = model.network(pixels.reshape(28, 1, 28, 1))[:, 0]
         return outputs[2] - outputs.mean()
 
     slope = (backwards.saliency(model, image, np.array([2])) * nudge).sum()
@@ -177,13 +177,13 @@ def test_saliency_matches_finite_differences():
 
 
 @pytest.mark.parametrize("recipe", ["dense", "fast"])
-def test_the_network_recognises_its_own_idea_of_each_class(subject, recipe):
-    model = subject(recipe).model
-    assert model.labels(backwards.climb(model, np.arange(10))).tolist() == list(range(10))
+def test_the_network_recognises_its_own_idea_of_each_class(context, recipe):
+    model = context(recipe).model
+    assert model.labels(backwards.activation_maximization(model, np.arange(10))).tolist() == list(range(10))
 
 
-def test_the_books_backquery_resembles_the_digits(subject, mnist):
-    ideas = backwards.run_backwards(subject("book").model, np.arange(10)).reshape(10, -1)
+def test_the_books_backquery_resembles_the_digits(context, mnist):
+    ideas = backwards.run_backwards(context("book").model, np.arange(10)).reshape(10, -1)
     means = np.array([mnist.test.images[mnist.test.labels == n].mean(axis=0).ravel() for n in range(10)])
     assert np.corrcoef(ideas, means - means.mean(axis=0))[:10, 10:].argmax(axis=1).tolist() == list(range(10))
 
@@ -197,8 +197,8 @@ def test_disturbances_match_scipy(mnist):
     assert np.allclose(ours, turned, atol=0.01) or np.allclose(ours[::-1], turned, atol=0.01)
 
 
-def test_accuracy_falls_with_disturbance(subject, mnist):
-    book = subject("book")
+def test_accuracy_falls_with_disturbance(context, mnist):
+    book = context("book")
     for trial in robustness.robustness(book.model, mnist.test)[0]:
         assert trial.intervals[0][0] < book.evaluation.performance < trial.intervals[0][1]
         assert trial.accuracies[-1] < trial.accuracies[0] - 0.05
@@ -206,7 +206,7 @@ def test_accuracy_falls_with_disturbance(subject, mnist):
 
 def test_training_images_are_named_as_such(mnist):
     data = mnistnn.Dataset.from_arrays(mnist.train.images[:60], mnist.train.labels[:60])
-    seen = Subject(mnistnn.train("book", data, hidden=20, epochs=20), "w.npz", data)
+    seen = ViewContext(mnistnn.train("book", data, hidden=20, epochs=20), "w.npz", data)
     for view in ("marks", "mistakes", "confusion", "robustness"):
         assert "TRAINING" in " ".join(texts(VIEWS[view](seen)))
 

@@ -10,8 +10,8 @@ from export_models import ODD_RECIPES, random_model
 from spreadsheets import assert_same_results, cells, changed, recalculated, stored, values
 
 from mnistnn import MnistnnError, load_model, train
+from mnistnn.core.errors import MnistnnWarning
 from mnistnn.data.dataset import Dataset
-from mnistnn.errors import MnistnnWarning
 from mnistnn.export.workbook.inference import inference_workbook
 from mnistnn.export.workbook.network_sheets import check_size
 
@@ -23,11 +23,11 @@ SHARED_FUNCTIONS = {"AVERAGE", "EXACT", "EXP", "IF", "INDEX", "MATCH", "MAX", "S
 
 
 def noise(model):
-    return np.random.default_rng(2).integers(0, 256, model.info.style.shape)
+    return np.random.default_rng(2).integers(0, 256, model.metadata.image_stats.shape)
 
 
 def noise_data(model, count=2):
-    images = np.random.default_rng(3).integers(0, 256, (count * len(model.classes), *model.info.style.shape))
+    images = np.random.default_rng(3).integers(0, 256, (count * len(model.classes), *model.metadata.image_stats.shape))
     return Dataset.from_arrays(images, np.array(model.classes * count))
 
 
@@ -42,7 +42,7 @@ def exports(weights, mnist):
     odd = {name: random_model(**settings) for name, settings in ODD_RECIPES.items()}
     odd["names"] = random_model(NAMES, hidden=3)
     odd["huge outputs"] = random_model(layers=[{"type": "dense"}, {"type": "sigmoid"}, {"type": "dense"}])
-    for array in odd["huge outputs"].network.learned.values():
+    for array in odd["huge outputs"].network.parameters.values():
         array *= 5000
     return made | {name: (model, inference_workbook(model, noise_data(model))) for name, model in odd.items()}
 

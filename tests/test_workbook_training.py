@@ -9,6 +9,7 @@ from mnistnn import MnistnnError, Training, load_model
 from mnistnn.data.dataset import Dataset
 from mnistnn.export.workbook.replay import replay
 from mnistnn.export.workbook.training import count_steps, training_workbook
+from mnistnn.training.loop import shuffled_batches
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*extension is not supported")  # openpyxl and data bars
 
@@ -57,9 +58,9 @@ def reference(training, steps, rate, scale):
     """The weights after `steps` updates, and each step's loss."""
     arrays = {key: training.model.network.arrays[key].astype(float) for key in HEADINGS}
     F, W, b, V, c = arrays.values()
-    window, votes = training.model.network.layers[2][1].window, training.model.architecture.votes
+    window, votes = training.model.network.layers[2].window, training.model.size.votes
     losses = []
-    for sample in np.concatenate(list(training.rule.batches()))[:steps]:
+    for sample in np.concatenate(list(shuffled_batches(training.plan.per_epoch, 1, steps, training.rng))):
         maps, winners = pool(training.plan.train.images[sample // votes] * float(scale), F, window)
         x = maps[sample % votes] if votes > 1 else maps.ravel()
         h = 1 / (1 + np.exp(-(W @ x + b)))
@@ -74,7 +75,7 @@ def reference(training, steps, rate, scale):
         c -= rate * dz
         W -= rate * np.outer(dh, x)
         b -= rate * dh
-    return {key: arrays[key] for key in training.model.network.learned}, losses
+    return {key: arrays[key] for key in training.model.network.parameters}, losses
 
 
 def columns(book, heading):
@@ -117,7 +118,7 @@ def test_another_rate_and_scale_train_as_numpy_does(name, fresh, small):
     for key, expected in weights.items():
         np.testing.assert_allclose(columns(book, HEADINGS[key])[-1], expected.ravel(), rtol=0, atol=1e-9)
         model.network.arrays[key][...] = expected
-    model.network.layers[0][1].factor = scale
+    model.network.layers[0].factor = scale
     np.testing.assert_allclose(values(book, "Scores"), model.scores(values(book, "Pixels"))[0], atol=1e-9)
 
 

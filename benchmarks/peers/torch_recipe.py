@@ -14,31 +14,53 @@ from torch import nn
 from torch.nn import functional
 
 import mnistnn
-from mnistnn import recipe as spec
-from mnistnn.nn.schedules import pace
+from mnistnn.model import layer_specs as spec
+from mnistnn.model.recipe import Augment
+from mnistnn.nn.schedules import lr_factor
 
-ACTIVATIONS = {spec.ReLU: lambda: nn.ReLU(inplace=True), spec.Sigmoid: nn.Sigmoid, spec.Tanh: nn.Tanh}
+
+class Residual(nn.Sequential):
+    def forward(self, x):
+        return x + super().forward(x)
+
+
+def modules_for(layer, x):
+    match layer:
+        case spec.Conv():
+            return [nn.Conv2d(x.shape[1], layer.filters, layer.kernel, layer.stride, layer.padding, bias=layer.bias)]
+        case spec.Dense():
+            return [nn.Flatten(), nn.Linear(x[0].numel(), layer.units or 10)]
+        case spec.MaxPool():
+            return [nn.MaxPool2d(layer.window)]
+        case spec.AvgPool():
+            return [nn.AvgPool2d(x.shape[2:] if layer.window == "global" else layer.window)]
+        case spec.BatchNorm():
+            return [(nn.BatchNorm2d if x.ndim == 4 else nn.BatchNorm1d)(x.shape[1])]
+        case spec.Residual():
+            return [Residual(*sequence(layer.layers, x))]
+        case spec.Dropout():
+            return [nn.Dropout(layer.rate)]
+    return [{"relu": nn.ReLU(inplace=True), "sigmoid": nn.Sigmoid(), "tanh": nn.Tanh()}[layer.kind]]
+
+
+def sequence(specs, x):
+    modules = []
+    for layer in specs:
+        new = modules_for(layer, x)
+        x = nn.Sequential(*new)(x).detach()
+        early = isinstance(layer, spec.MaxPool) and isinstance(modules[-1], nn.ReLU | nn.Tanh)
+        modules[len(modules) - early : len(modules) - early] = new
+    return modules
 
 
 def build(recipe):
-    layers, x = [], torch.zeros(1, 1, 28, 28)
-    for layer in recipe.layers:
-        if isinstance(layer, spec.Conv):
-            new = [nn.Conv2d(x.shape[1], layer.filters, layer.kernel, layer.stride, layer.padding, bias=layer.bias)]
-        elif isinstance(layer, spec.Dense):
-            new = [nn.Flatten(), nn.Linear(x.numel(), layer.units or 10)]
-        elif isinstance(layer, spec.MaxPool):
-            new = [nn.MaxPool2d(layer.window)]
-        else:
-            new = [nn.Dropout(layer.rate) if isinstance(layer, spec.Dropout) else ACTIVATIONS[type(layer)]()]
-        x = nn.Sequential(*new)(x).detach()
-        early = isinstance(layer, spec.MaxPool) and isinstance(layers[-1], nn.ReLU | nn.Tanh)
-        layers[len(layers) - early : len(layers) - early] = new
-    for layer in layers:
-        if isinstance(layer, nn.Conv2d | nn.Linear):
-            nn.init.normal_(layer.weight, std=layer.weight[0].numel() ** -0.5)
-            nn.init.zeros_(layer.bias)
-    return nn.Sequential(*layers).to(memory_format=torch.channels_last)
+    network = nn.Sequential(*sequence(recipe.layers, torch.zeros(2, 1, 28, 28)))
+    for module in network.modules():
+        if isinstance(module, nn.Conv2d | nn.Linear):
+            nn.init.normal_(module.weight, std=module.weight[0].numel() ** -0.5)
+            if module.bias is not None:
+                nn.init.zeros_(module.bias)
+    return network.to(memory_format=torch.channels_last)
 
 
 class Muon(torch.optim.Optimizer):
@@ -114,14 +136,16 @@ def main():
     began, done, length = time.perf_counter(), 0, recipe.samples or recipe.epochs * len(images)
     while done < length:
         for batch in torch.randperm(len(images))[: length - done].split(recipe.batch_size):
-            share = pace((done + len(batch) / 2) / length, recipe.schedule.type, recipe.schedule.warmup)
+            share = lr_factor((done + len(batch) / 2) / length, recipe.schedule.type, recipe.schedule.warmup)
             done += len(batch)
             pixels, wanted = images[batch].float(), labels[batch]
-            if recipe.augment != spec.Augment():
+            if recipe.augment != Augment():
                 pixels = distort(pixels, recipe.augment)
             if recipe.hardest < 1:
+                network.eval()
                 with torch.no_grad():
                     outputs = forward(pixels)
+                network.train()
                 count = max(math.ceil(len(batch) * recipe.hardest), 4 * int((outputs.argmax(1) != wanted).sum()))
                 hardest = loss(outputs, wanted, "none").topk(min(count, len(batch))).indices
                 pixels, wanted = pixels[hardest], wanted[hardest]

@@ -15,7 +15,7 @@ import click
 
 from mnistnn import __version__
 from mnistnn.cli.common import note
-from mnistnn.errors import MnistnnError, MnistnnWarning, suggestion
+from mnistnn.core.errors import MnistnnError, MnistnnWarning, suggestion
 
 COMMANDS = ["train", "evaluate", "predict", "visualize", "draw", "export", "sweep", "download"]
 

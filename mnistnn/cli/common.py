@@ -13,7 +13,7 @@ FILE = click.Path(path_type=Path)  # the code that opens it says what is wrong w
 
 
 def _complete_recipe(ctx: click.Context, param: click.Parameter, typed: str) -> list[Any]:
-    from mnistnn.recipe import recipe_names
+    from mnistnn.model.recipe import recipe_names
 
     return [name for name in recipe_names() if name.startswith(typed)] or FILE.shell_complete(ctx, param, typed)
 
@@ -29,8 +29,8 @@ config_option = click.option(
     "--config",
     metavar="NAME|FILE",
     shell_complete=_complete_recipe,
-    help="A TOML file, or a recipe's name: book (default), dense, fast, accurate, fashion, handwriting, lenet5, "
-    "lines or learned-filters.",
+    help="A TOML file, or a recipe's name: book (default), dense, fast, accurate, resnet, fashion, handwriting, "
+    "lenet5, lines or learned-filters.",
 )
 classes_option = click.option(
     "--classes",

@@ -24,9 +24,9 @@ def draw(weights: Path | None, port: int, no_browser: bool) -> None:
     import threading
     import webbrowser
 
+    from mnistnn.model.model import PACKAGED_NAME, load_model
+    from mnistnn.views.context import file_name
     from mnistnn.views.drawing import make_app, open_server
-    from mnistnn.views.subject import file_name
-    from mnistnn.weights import PACKAGED_NAME, load_model
 
     source = weights or PACKAGED_NAME
     server = open_server(make_app(load_model(source), file_name(source)), port)

@@ -8,8 +8,8 @@ import click
 from mnistnn.cli.common import FILE, Finite, data_option, echo_json, json_option
 
 if TYPE_CHECKING:
-    from mnistnn.evaluation import Evaluation
-    from mnistnn.model import Model
+    from mnistnn.model.model import Model
+    from mnistnn.training.evaluation import Evaluation
 
 
 def _count_or_all(ctx: click.Context, param: click.Parameter, text: str) -> int | None:
@@ -44,17 +44,17 @@ def evaluate(
     With several files, the last line is the best score, and --min-score applies to each.
     With --ensemble, both concern the ensemble.
     """
-    from mnistnn.errors import MnistnnError
-    from mnistnn.evaluation import set_exam, sit, sit_together
-    from mnistnn.metrics import paired_test
+    from mnistnn.core.errors import MnistnnError
+    from mnistnn.model.model import load_model
+    from mnistnn.training.evaluation import score, score_ensemble, select_eval_set
+    from mnistnn.training.metrics import paired_test
     from mnistnn.views.marks import comparison, marks
-    from mnistnn.weights import load_model
 
     models, names = [load_model(path) for path in weights], [str(path) for path in weights]
-    exam = set_exam(models, data)
-    results = [sit(model, exam) for model in models]
+    eval_set = select_eval_set(models, data)
+    results = [score(model, eval_set) for model in models]
     if ensemble:
-        results.append(sit_together(models, exam))
+        results.append(score_ensemble(models, eval_set))
         names.append("ensemble")
     best = max(results, key=lambda result: result.correct)
 
@@ -66,13 +66,13 @@ def evaluate(
                 correct=result.correct,
                 total=result.total,
                 interval=result.interval,
-                split=exam.kind,
+                split=eval_set.kind,
                 **({"p_against_best": paired_test(best.right, result.right).p} if len(results) > 1 else {}),
                 marks=marks(result.right),
             )
     else:
         headline = results[-1] if ensemble else best
-        lines = [f"Scoring on {exam}", ""]
+        lines = [f"Scoring on {eval_set}", ""]
         if ensemble or len(results) == 1:
             lines += _details(headline, None if ensemble else models[0], shown)
         if len(results) > 1:
@@ -94,7 +94,7 @@ def _details(result: "Evaluation", model: "Model | None", shown: int | None) -> 
         more = f"; the first {len(right):,} of {result.total:,} (--marks all shows every one)"
         yield f"{'':6} {symbols[0]} right, {symbols[1]} wrong{more if len(right) < result.total else ''}\n"
     yield from class_table(result)
-    if model and model.architecture.votes > 1:
+    if model and model.size.votes > 1:
         yield ""
         yield from vote_table(result, model.votes(result.exam.split.images))
     yield "\n{:,} of {:,} right; 95% interval {:.4f} to {:.4f}".format(result.correct, result.total, *result.interval)

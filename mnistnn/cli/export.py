@@ -32,8 +32,8 @@ def export(weights: Path, output: Path, training: bool, data: str | None, steps:
     mnistnn export weights.npz -o net.onnx
     mnistnn export lines.npz -o lesson.xlsx --training
     """
-    from mnistnn.files import check_output, write_bytes
-    from mnistnn.weights import load_model
+    from mnistnn.core.files import check_output, write_bytes
+    from mnistnn.model.model import load_model
 
     kind = output.suffix.lower()
     if kind not in (".xlsx", ".onnx"):

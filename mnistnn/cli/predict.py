@@ -9,10 +9,10 @@ import click
 from mnistnn.cli.common import FILE, echo_json, json_option, note
 
 if TYPE_CHECKING:
-    from mnistnn.errors import MnistnnError
+    from mnistnn.core.errors import MnistnnError
     from mnistnn.handwriting.picture import Picture
-    from mnistnn.model import Model
-    from mnistnn.reading import Digit, Reading
+    from mnistnn.handwriting.reading import Digit, Reading
+    from mnistnn.model.model import Model
 
 _MOST_SHOWN = 40
 
@@ -37,8 +37,8 @@ def predict(
     FILE is a PNG, JPEG, BMP, WebP, TIFF or HEIC picture, a folder of them, or a CSV file of pixels.
     A file that cannot be read is reported, the rest are still read, and the exit status is 1.
     """
+    from mnistnn.core.errors import MnistnnError
     from mnistnn.data.tables import is_table
-    from mnistnn.errors import MnistnnError
 
     paths, failed = _expanded(files, show)
     tables = {path for path in paths if is_table(path)}
@@ -47,8 +47,8 @@ def predict(
         raise click.UsageError("-o writes the answers for tables or for pictures. Read them separately.")
     sources = _with_first_opened(pictures)
 
-    from mnistnn.reading import packaged_model, read_pictures
-    from mnistnn.weights import load_model
+    from mnistnn.handwriting.reading import packaged_model, read_pictures
+    from mnistnn.model.model import load_model
 
     _check_outputs(show, output, [*paths, *filter(None, [weights])])
     model = load_model(weights) if weights else packaged_model()
@@ -101,9 +101,9 @@ def _with_first_opened(paths: list[Path]) -> "list[Path | Picture]":
 
 
 def _read_table(path: Path, model: "Model") -> "Reading | MnistnnError":
+    from mnistnn.core.errors import MnistnnError
     from mnistnn.data.tables import read_table
-    from mnistnn.errors import MnistnnError
-    from mnistnn.reading import Reading, read_images
+    from mnistnn.handwriting.reading import Reading, read_images
 
     try:
         images = read_table(path).images
@@ -147,8 +147,8 @@ def _expanded(files: Iterable[Path], show: Path | None) -> tuple[list[Path], boo
 
 
 def _check_outputs(show: Path | None, output: Path | None, inputs: list[Path]) -> None:
-    from mnistnn.errors import MnistnnError
-    from mnistnn.files import check_output
+    from mnistnn.core.errors import MnistnnError
+    from mnistnn.core.files import check_output
 
     if show:
         from mnistnn.views.reading import check_target
@@ -197,7 +197,7 @@ def _save_rows(path: Path, rows: list[tuple[object, ...]]) -> None:
     import csv
     import io
 
-    from mnistnn.files import write_bytes
+    from mnistnn.core.files import write_bytes
 
     def inert(cell: str) -> str:
         """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""

@@ -88,15 +88,15 @@ def sweep(
     Writes sweep.csv, sweep.png, and the winner as best.toml and best.npz. Only the winner is scored
     on the test split. After an interruption, the same command goes on where it stopped.
     """
-    from mnistnn.errors import MnistnnError
-    from mnistnn.evaluation import set_exam, sit
-    from mnistnn.files import write_new_version
-    from mnistnn.recipe import load_recipe
-    from mnistnn.sources import load_data
-    from mnistnn.sweep import Sweep, verdicts, winner
-    from mnistnn.threads import core_count
+    from mnistnn.core.errors import MnistnnError
+    from mnistnn.core.files import write_new_version
+    from mnistnn.core.threads import core_count
+    from mnistnn.data.sources import load_data
+    from mnistnn.model.model import load_model
+    from mnistnn.model.recipe import load_recipe
+    from mnistnn.training.evaluation import score, select_eval_set
+    from mnistnn.training.sweep import Sweep, verdicts, winner
     from mnistnn.views.sweep import summary, to_csv, to_png
-    from mnistnn.weights import load_model
 
     base = load_recipe(config or "book", **{key: value for key, value in settings.items() if value is not None})
     dataset = load_data(data or base.data.source)
@@ -117,7 +117,7 @@ def sweep(
         write_new_version(output / "best.npz", plan.weights(best.recipe).read_bytes())
         if dataset.test:
             model = load_model(plan.weights(best.recipe))
-            performance = sit(model, set_exam([model], dataset, quiet=True), jobs).performance
+            performance = score(model, select_eval_set([model], dataset, quiet=True), jobs).performance
 
     if as_json:
         for row, verdict in judged:

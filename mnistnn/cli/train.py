@@ -1,7 +1,6 @@
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,8 +19,8 @@ from mnistnn.cli.common import (
 )
 
 if TYPE_CHECKING:
-    from mnistnn.model import Point
-    from mnistnn.training import Training
+    from mnistnn.model.metadata import Point
+    from mnistnn.training.run import Training
 
 _COUNT = click.IntRange(min=1)
 _POSITIVE = Finite(min=0, min_open=True)
@@ -83,10 +82,10 @@ def train(
 
     Options override the recipe. Ctrl-C saves what has been learnt so far to NAME.partial.npz.
     """
-    from mnistnn.evaluation import set_exam, sit
-    from mnistnn.files import check_output
-    from mnistnn.training import Training
-    from mnistnn.weights import load_model
+    from mnistnn.core.files import check_output
+    from mnistnn.model.model import load_model
+    from mnistnn.training.evaluation import score, select_eval_set
+    from mnistnn.training.run import Training
 
     path = output or Path("weights.npz")
     check_output(path, inputs=filter(None, [data, config]))
@@ -95,16 +94,16 @@ def train(
     training = Training.prepare(config, data, seed=seed, start=earlier, threads=threads, **settings)
     model, dataset = training.model, training.dataset
     check_output(path, inputs=[Path(dataset.source).expanduser()])
-    exam = set_exam([model], dataset, quiet=True) if dataset.test else None  # a fault in it should show now
+    eval_set = select_eval_set([model], dataset, quiet=True) if dataset.test else None  # a fault in it should show now
 
-    if exam and exam.kind == "training":
+    if eval_set and eval_set.kind == "training":
         note(f"The test split of {dataset.source} is the same as training images, so it gives no score.")
-        exam = None
+        eval_set = None
 
     with _catching_interrupts() as interrupts:
         _run(training, interrupts)
         findings = training.finish()
-        if interrupts and training.samples < training.rule.length:
+        if interrupts and training.samples < training.plan.length:
             partial = path.with_name(f"{path.name.removesuffix('.npz')}.partial.npz")
             model.save(partial, keep_earlier=True)
             note(f"Interrupted after {training.samples:,} samples. Saved {partial}; go on with --from {partial}")
@@ -113,8 +112,8 @@ def train(
 
     for finding in findings:
         note(finding)
-    performance = sit(model, exam, threads).performance if exam else None
-    validation = model.info.history[-1].validation
+    performance = score(model, eval_set, threads).performance if eval_set else None
+    validation = model.metadata.history[-1].validation
     if as_json:
         goal = {"all_right_at": training.all_right_at, "streak_at": training.streak_at}
         echo_json(
@@ -124,10 +123,10 @@ def train(
             performance=performance,
             validation=validation,
             findings=findings,
-            **(goal if model.info.recipe.until_all_right else {}),
+            **(goal if model.metadata.recipe.until_all_right else {}),
         )
         return
-    if model.info.recipe.until_all_right:
+    if model.metadata.recipe.until_all_right:
         click.echo(_goal_report(training))
     click.echo(f"Saved {path}")
     click.echo(f"Computation time: {training.seconds:.3f} sec")
@@ -140,41 +139,42 @@ def train(
 
 
 def _run(training: "Training", interrupts: list[int]) -> None:
-    recipe, length = training.model.info.recipe, training.rule.length
-    weights = sum(array.size for array in training.model.network.learned.values())
+    recipe, length = training.model.metadata.recipe, training.plan.length
+    weights = sum(array.size for array in training.model.network.parameters.values())
     source = Path(training.dataset.source).name
     note(f"Training {recipe.name} ({weights:,} weights) on {len(training.plan.train):,} images of {source}")
-    epochs, since_line = -(-length // training.per_epoch), []
+    epochs, since_line = -(-length // training.plan.per_epoch), []
+    at_last_point = 0
     with progress_bar(length, " images") as advance:
         for samples, point, epoch_ended in training.run():
             line = None
             if point:
-                since_line.append(point)
+                since_line.append((point, samples - at_last_point))
+                at_last_point = samples
                 if samples == length or (epoch_ended and (epochs <= 20 or len(since_line) >= 10)):
-                    line = f"epoch {-(-samples // training.per_epoch)}/{epochs}  {_averages(since_line)}"
+                    line = f"epoch {-(-samples // training.plan.per_epoch)}/{epochs}  {_averages(since_line)}"
                     since_line = []
             advance(samples, line)
             if interrupts:
                 break
 
 
-def _averages(points: "list[Point]") -> str:
-    """Running means over the points since the last line of progress."""
-    counts = [after.samples - before.samples for before, after in pairwise(points)]
-    counts.insert(0, max(counts, default=1))  # only the last point of an epoch can be a short one
-    loss = sum(point.loss * count for point, count in zip(points, counts, strict=True)) / sum(counts)
-    accuracy = sum(point.accuracy * count for point, count in zip(points, counts, strict=True)) / sum(counts)
-    held_out = "" if points[-1].validation is None else f"  validation {points[-1].validation:.4f}"
+def _averages(points: "list[tuple[Point, int]]") -> str:
+    """Running means over the points since the last line of progress, each given with its number of samples."""
+    total, validation = sum(count for _, count in points), points[-1][0].validation
+    loss = sum(point.loss * count for point, count in points) / total
+    accuracy = sum(point.accuracy * count for point, count in points) / total
+    held_out = "" if validation is None else f"  validation {validation:.4f}"
     return f"loss {loss:.4f}  running accuracy {accuracy:.4f}{held_out}"
 
 
 def _goal_report(training: "Training") -> str:
-    count, streak = training.per_epoch, training.streak_at
-    things = "maps" if training.model.architecture.votes > 1 else "images"
+    count, streak = training.plan.per_epoch, training.streak_at
+    things = "maps" if training.model.size.votes > 1 else "images"
     in_a_row = f"First {count} right in a row: " + (f"after {streak:,} samples" if streak else "not reached")
     if training.all_right_at:
         return f"{in_a_row}\nAll {count} {things} right with frozen weights: after {training.all_right_at:,} samples"
-    history = training.model.info.history
+    history = training.model.metadata.history
     running = sum(point.accuracy for point in history[-50:]) / len(history[-50:])
     return (
         f"{in_a_row}\nAll {count} {things} right with frozen weights: not reached in "

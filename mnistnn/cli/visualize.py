@@ -50,9 +50,9 @@ def visualize(weights: Path, view: str | None, data: str | None, image: int | No
     The images are the test split of what the model was trained on, unless --data names others.
     Without -o, an earlier file of the default name moves to a numbered name.
     """
-    from mnistnn.files import check_output, write_whole
-    from mnistnn.views.subject import Subject, file_name
-    from mnistnn.weights import load_model
+    from mnistnn.core.files import check_output, write_whole
+    from mnistnn.model.model import load_model
+    from mnistnn.views.context import ViewContext, file_name
 
     path = output or Path(f"{view}.png" if view else "report.html")
     if view and path.suffix.lower() not in _PLOT:
@@ -63,16 +63,16 @@ def visualize(weights: Path, view: str | None, data: str | None, image: int | No
         raise click.UsageError(f"--image goes with --show {', '.join(_ONE_IMAGE[:-1])} or {_ONE_IMAGE[-1]}.")
     check_output(path, [weights, *([data] if data else [])])
 
-    subject = Subject(load_model(weights), file_name(weights), data, image)
+    context = ViewContext(load_model(weights), file_name(weights), data, image)
     if view:
         from mnistnn.views import plots
         from mnistnn.views.figure import save_figure
 
-        save_figure(plots.VIEWS[view](subject), path, keep_earlier=not output)
+        save_figure(plots.VIEWS[view](context), path, keep_earlier=not output)
     else:
         from mnistnn.views.report import report
 
-        page = report(subject).encode(errors="replace")
+        page = report(context).encode(errors="replace")
         with write_whole(path, keep_earlier=not output) as file:
             file.write(page)
     click.echo(f"Wrote {path}")

@@ -4,8 +4,8 @@ from functools import cache
 
 import numpy as np
 
+from mnistnn.model.recipe import Augment
 from mnistnn.nn.layers import Array
-from mnistnn.recipe import Augment
 
 _KNOTS = 5  # elastic distortion moves a 5×5 grid of points at random, and the image follows smoothly
 

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 from isal import isal_zlib
 
-from mnistnn import limits
-from mnistnn.errors import MnistnnError, listing
+from mnistnn.core import limits
+from mnistnn.core.errors import MnistnnError, listing
 from mnistnn.nn.layers import Array
 
 
@@ -69,7 +69,7 @@ class Split:
         aside[np.random.default_rng(0).permutation(len(self))[:count]] = True
         return self.take(~aside), self.take(aside)
 
-    def spread(self, count: int) -> "Split":
+    def subsample(self, count: int) -> "Split":
         """At most `count` images, taken evenly from all over."""
         return self.take(slice(None, None, -(-len(self) // count)))
 
@@ -96,7 +96,7 @@ class Dataset:
     @classmethod
     def from_arrays(cls, images: Array, labels: Array) -> "Dataset":
         """From images of 0 to 255 (or floats of 0 to 1) and one label for each."""
-        from mnistnn.data.pixels import as_images
+        from mnistnn.core.pixels import as_images
 
         split = Split.from_names(as_images(np.asarray(images), "The array"), np.asarray(labels), "The data")
         return cls("(arrays)", lambda: split)

@@ -16,11 +16,11 @@ import requests
 import urllib3
 
 from mnistnn import __version__
-from mnistnn.arrays import CHUNK_BYTES, GZIP_MAGIC
+from mnistnn.core.array_files import CHUNK_BYTES, GZIP_MAGIC
+from mnistnn.core.errors import MnistnnError, warn
+from mnistnn.core.files import check_output, write_bytes, write_whole
 from mnistnn.data.catalogue import CATALOGUE, PACKAGED_MNIST, Archive
 from mnistnn.data.idx import describe
-from mnistnn.errors import MnistnnError, warn
-from mnistnn.files import check_output, write_bytes, write_whole
 
 TIMEOUT = 10, 30  # seconds: to connect, and for each piece
 PAUSES = 0.0, 0.5, 1.5  # seconds before each try of a mirror

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mnistnn.arrays import open_unzipped, read_values
+from mnistnn.core.array_files import open_unzipped, read_values
+from mnistnn.core.errors import MnistnnError, listing
+from mnistnn.core.pixels import as_images
 from mnistnn.data.catalogue import CATALOGUE
 from mnistnn.data.dataset import Dataset, Split
-from mnistnn.data.pixels import as_images
-from mnistnn.errors import MnistnnError, listing
 from mnistnn.nn.layers import Array
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from mnistnn.arrays import Npz
+from mnistnn.core.array_files import Npz
+from mnistnn.core.errors import MnistnnError, listing
+from mnistnn.core.pixels import as_images, with_dark_background
 from mnistnn.data.dataset import Dataset, Split
-from mnistnn.data.pixels import as_images, with_dark_background
-from mnistnn.errors import MnistnnError, listing
 
 
 def open_npz(path: Path) -> Dataset:

@@ -8,12 +8,12 @@ a scrap. Reading a page relies on that.
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
+from mnistnn.core.errors import MnistnnError, listing
 from mnistnn.data.dataset import Split
-from mnistnn.errors import MnistnnError, listing
 from mnistnn.handwriting.filters import ink_box, resized
 from mnistnn.handwriting.glyph import to_glyph
+from mnistnn.model.image_stats import ImageStats
 from mnistnn.nn.layers import Array
-from mnistnn.style import Style
 
 # Each pair of figures is a point that the pen passes: its column and its row, from 0 to 9.
 # A comma is a sharp corner, and a bar lifts the pen.
@@ -82,7 +82,7 @@ _JUNK_SHARE = 0.25
 _SIDE = 56  # a drawing's height in pixels
 
 
-def with_drawn_digits(split: Split, count: int, style: Style, rng: np.random.Generator) -> Split:
+def with_drawn_digits(split: Split, count: int, style: ImageStats, rng: np.random.Generator) -> Split:
     """`split` and `count` more images, of those of its classes that are digits."""
     digits = [name for name in split.classes if name in HANDS]
     if not digits:
@@ -93,7 +93,7 @@ def with_drawn_digits(split: Split, count: int, style: Style, rng: np.random.Gen
     for index in range(count):
         name = digits[rng.integers(len(digits))]
         ink = _junk(split, rng) if rng.random() < _JUNK_SHARE else _worn(draw_digit(name, rng), rng)
-        pen = Style(style.shape, style.extent, style.stroke * rng.uniform(0.75, 1.15))
+        pen = ImageStats(style.shape, style.extent, style.stroke * rng.uniform(0.75, 1.15))
         images[index], labels[index] = to_glyph(ink, pen), split.classes.index(name)
     return Split(np.concatenate([split.images, images]), np.concatenate([split.labels, labels]), split.classes)
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mnistnn import limits
+from mnistnn.core import limits
+from mnistnn.core.errors import MnistnnError, listing
 from mnistnn.data.dataset import natural_order
-from mnistnn.errors import MnistnnError, listing
 
-Line = tuple[int, str]  # its number in the file, and its text
+NumberedLine = tuple[int, str]  # its number in the file, and its text
 
 _SEPARATORS = "\t;|, "  # the comma late, since it may be a decimal comma
 _LABEL_NAMES = {"label", "labels", "class", "target", "y", "digit", "category", "ラベル", "正解"}
@@ -48,7 +48,7 @@ def number(cell: str) -> float:
         return math.nan
 
 
-def find_layout(head: list[Line], path: Path) -> Layout:
+def find_layout(head: list[NumberedLine], path: Path) -> Layout:
     longest = max((text for _, text in head), key=len, default="")
     separator = next((each for each in _SEPARATORS if longest.count(each) >= _FEWEST_CELLS - 1), ",")
     if longest.count(separator) >= limits.TABLE_COLUMNS:

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from mnistnn import limits
-from mnistnn.arrays import CHUNK_BYTES, check_size, open_unzipped
+from mnistnn.core import limits
+from mnistnn.core.array_files import CHUNK_BYTES, check_size, open_unzipped
+from mnistnn.core.errors import MnistnnError
+from mnistnn.core.pixels import to_bytes, with_dark_background
 from mnistnn.data.dataset import Dataset, Split
-from mnistnn.data.pixels import to_bytes, with_dark_background
-from mnistnn.data.table_layout import Layout, Line, find_layout, number, split_cells
-from mnistnn.errors import MnistnnError
+from mnistnn.data.table_layout import Layout, NumberedLine, find_layout, number, split_cells
 from mnistnn.nn.layers import Array
 
 _SUFFIXES = ".csv", ".tsv", ".tab", ".txt"
@@ -28,7 +28,7 @@ _CHUNK_CELLS = 1 << 16
 _FLOATS = msgspec.json.Decoder(list[float])
 
 
-class Table(NamedTuple):
+class PixelTable(NamedTuple):
     images: Array
     names: Array | None  # each row's label, as text; None for a table without labels
 
@@ -45,7 +45,7 @@ def open_table(path: Path) -> Dataset:
     return Dataset(str(path), read)
 
 
-def read_table(path: Path, *, need_labels: bool = False) -> Table:
+def read_table(path: Path, *, need_labels: bool = False) -> PixelTable:
     try:
         lines = _lines(path)
         head = list(islice(lines, _HEAD_LINES))
@@ -61,7 +61,7 @@ def read_table(path: Path, *, need_labels: bool = False) -> Table:
         raise MnistnnError(f"{path} is not a table that can be read ({error}). Save it as CSV.") from None
 
 
-def _lines(path: Path) -> Iterator[Line]:
+def _lines(path: Path) -> Iterator[NumberedLine]:
     """The lines that hold more than separators."""
     from charset_normalizer import from_bytes
 
@@ -102,7 +102,7 @@ def _telling_bytes(path: Path) -> bytes:
     return sample
 
 
-def _read_rows(rows: Iterator[Line], layout: Layout, path: Path) -> Table:
+def _read_rows(rows: Iterator[NumberedLine], layout: Layout, path: Path) -> PixelTable:
     count = len(layout.pixels)
     pixels, full_ink = bytearray(), 0
     names: list[str] = []
@@ -123,7 +123,7 @@ def _read_rows(rows: Iterator[Line], layout: Layout, path: Path) -> Table:
 
     side = math.isqrt(count)
     images = with_dark_background(np.frombuffer(pixels, np.uint8).reshape(-1, side, side), path)
-    return Table(images, None if layout.label is None else np.array(names))
+    return PixelTable(images, None if layout.label is None else np.array(names))
 
 
 def _numbers(texts: tuple[str, ...], count: int) -> Array:
@@ -176,7 +176,7 @@ def _take_apart(line: str, layout: Layout) -> tuple[str, str]:
     return name, text
 
 
-def _read_cells(line: Line, layout: Layout, path: Path) -> tuple[str, list[float]]:
+def _read_cells(line: NumberedLine, layout: Layout, path: Path) -> tuple[str, list[float]]:
     line_number, text = line
     cells = split_cells(text, layout.separator)
     found = len(cells)
@@ -195,7 +195,9 @@ def _read_cells(line: Line, layout: Layout, path: Path) -> tuple[str, list[float
     return "" if layout.label is None else cells[layout.label], numbers
 
 
-def _check_range(values: Array, peaks: Array, full_ink: int, chunk: list[Line], layout: Layout, path: Path) -> None:
+def _check_range(
+    values: Array, peaks: Array, full_ink: int, chunk: list[NumberedLine], layout: Layout, path: Path
+) -> None:
     too_faint = (peaks > 0) & (peaks <= 1) & (full_ink == 255)
     if too_faint.any():
         too_faint &= (values % 1).any(axis=1)  # a row of 0 to 1 among rows of 0 to 255

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from mnistnn import __version__
-from mnistnn.errors import MnistnnError
-from mnistnn.model import Model
+from mnistnn.core.errors import MnistnnError
+from mnistnn.model.model import Model
 from mnistnn.nn import layers as nn
+from mnistnn.nn.batchnorm import EPSILON, BatchNorm
 from mnistnn.nn.convolution import Convolution
 from mnistnn.nn.losses import CrossEntropy
-from mnistnn.nn.pooling import MaxPool
+from mnistnn.nn.pooling import AvgPool, MaxPool
+from mnistnn.nn.sequential import Residual, Sequential
 
 try:
     from onnx import NodeProto, TensorProto, helper, numpy_helper
@@ -27,9 +29,8 @@ _PLAIN = {nn.ReLU: "Relu", nn.Sigmoid: "Sigmoid", nn.Tanh: "Tanh", nn.Flatten: "
 
 def to_onnx(model: Model) -> bytes:
     """The contents of an `.onnx` file that computes `model.scores`."""
-    chain, votes, classes = _Chain(), model.architecture.votes, len(model.classes)
-    for name, layer in model.network.layers:
-        chain.add_layer(name, layer)
+    chain, votes, classes = _Chain(), model.size.votes, len(model.classes)
+    chain.add_layer(model.network)
     if isinstance(model.loss, CrossEntropy):
         chain.add("scores", "Softmax", axis=1)
     if votes > 1:
@@ -40,7 +41,7 @@ def to_onnx(model: Model) -> bytes:
     graph = helper.make_graph(
         chain.nodes,
         "mnistnn",
-        [helper.make_tensor_value_info("pixels", TensorProto.FLOAT, ["N", 1, *model.info.style.shape])],
+        [helper.make_tensor_value_info("pixels", TensorProto.FLOAT, ["N", 1, *model.metadata.image_stats.shape])],
         [helper.make_tensor_value_info("scores", TensorProto.FLOAT, ["N", classes])],
         chain.constants,
         doc_string="Pixels run from 0 (background) to 255 (ink). The metadata's `classes` names the scores.",
@@ -63,27 +64,44 @@ class _Chain:
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
 
-    def add_layer(self, name: str, layer: nn.Layer) -> None:
+    def add_layer(self, layer: nn.Layer) -> None:
+        name = layer.name
         match layer:
+            case Sequential():
+                for inner in layer.layers:
+                    self.add_layer(inner)
+            case Residual():
+                short_cut = self.nodes[-1].output[0]
+                self.add_layer(layer.branch)
+                self.add(name, "Add")
+                self.nodes[-1].input.append(short_cut)
+            case BatchNorm():
+                self.add(name, "BatchNormalization", epsilon=EPSILON)
+                for key, array in layer.arrays.items():  # ONNX takes them in the same order
+                    self._feed(key, array)
             case nn.Scale():
                 self.add(name, "Mul", np.array(layer.factor))
-                if layer.weight.any():
-                    self.add(name, "Add", layer.weight)
+                if layer.offset.any():
+                    self.add(name, "Add", layer.offset)
             case Convolution():
                 kernel, strides = layer.weight.shape[2:], [layer.stride] * 2
                 self.add(name, "Conv", layer.weight, kernel_shape=kernel, pads=layer.padding, strides=strides)
             case nn.Dense():
                 self.add(name, "Gemm", layer.weight, transB=1)
             case nn.Bias():  # the third input of the Conv or Gemm before it, which runtimes do in one pass
-                self._feed(f"{name}.bias", layer.weight)
+                self._feed(f"{name}.bias", layer.bias)
             case MaxPool():
                 self.add(name, "MaxPool", kernel_shape=layer.window, strides=layer.window)
+            case AvgPool():
+                self.add(name, "AveragePool", kernel_shape=layer.window, strides=layer.window)
             case nn.SeparateMaps():  # (N, maps, height, width) to (N * maps, height * width)
                 self.add(name, "Flatten", axis=2)
             case nn.Dropout():
                 pass  # acts only in training
-            case _:
+            case _ if type(layer) in _PLAIN:
                 self.add(name, _PLAIN[type(layer)])
+            case _:
+                raise MnistnnError(f"The ONNX export does not know the {type(layer).__name__} layer in {name}.")
 
     def add(self, name: str, operator: str, constant: nn.Array | None = None, **attributes: Any) -> None:
         source = self.nodes[-1].output[0] if self.nodes else "pixels"

@@ -3,12 +3,12 @@
 import numpy as np
 
 from mnistnn.handwriting.grouping import SURE, TANGLE, Judge
-from mnistnn.handwriting.marks import Mark, Place, is_tall, usual
+from mnistnn.handwriting.marks import Component, Place, is_tall, usual
 
 _CROWD = 40
 
 
-def thin_out(marks: list[Mark], judge: Judge) -> list[Mark]:
+def thin_out(marks: list[Component], judge: Judge) -> list[Component]:
     """Of a crowd of marks, those worth the work of grouping. In a texture there are none."""
     if len(marks) < _CROWD or not (tall := [mark for mark in marks if is_tall(mark)]):
         return marks
@@ -29,13 +29,13 @@ def thin_out(marks: list[Mark], judge: Judge) -> list[Mark]:
     ]
 
 
-def drop_clutter(marks: list[Mark], judge: Judge) -> list[Mark]:
+def drop_clutter(marks: list[Component], judge: Judge) -> list[Component]:
     """Keeps what looks like the rest of the writing. Anything else must be a clear digit to stay."""
     if not (marks := [mark for mark in marks if is_tall(mark)]):
         return []
     writing = usual(marks)
 
-    def belongs(mark: Mark, score: float) -> bool:
+    def belongs(mark: Component, score: float) -> bool:
         height, pen = mark.height / writing.height, mark.stroke / writing.stroke
         if writing.suspect:  # there is nothing trustworthy to compare it with
             drawn = not mark.straight and mark.height > max(6 * mark.stroke, 14) and mark.place != Place.EDGE
@@ -58,7 +58,7 @@ def drop_clutter(marks: list[Mark], judge: Judge) -> list[Mark]:
     return [] if near > 1 and all(mark.straight for mark in kept) else kept
 
 
-def _stands_beside(mark: Mark, marks: list[Mark]) -> bool:
+def _stands_beside(mark: Component, marks: list[Component]) -> bool:
     """Whether it continues a line of writing."""
     return any(
         _gap(mark, other) < 0.8 * other.height
@@ -68,6 +68,6 @@ def _stands_beside(mark: Mark, marks: list[Mark]) -> bool:
     )
 
 
-def _gap(first: Mark, second: Mark) -> int:
+def _gap(first: Component, second: Component) -> int:
     """Between their boxes."""
     return max(max(a.box[side] - b.box[side + 2] for side in (0, 1)) for a, b in ((first, second), (second, first)))

@@ -6,7 +6,7 @@ from PIL import Image
 from mnistnn.nn.layers import Array
 
 
-def spread(values: Array, radius: int, pick: np.ufunc = np.maximum, axes: tuple[int, ...] = (0, 1)) -> Array:
+def running(values: Array, radius: int, pick: np.ufunc = np.maximum, axes: tuple[int, ...] = (0, 1)) -> Array:
     """The greatest (or with `np.minimum`, least) value within `radius` of each pixel.
 
     The reach doubles with each pass over the whole array. On bytes, that is some ten times
@@ -26,7 +26,7 @@ def spread(values: Array, radius: int, pick: np.ufunc = np.maximum, axes: tuple[
 
 def closed(values: Array, radius: int, axes: tuple[int, ...] = (0, 1)) -> Array:
     """With every dark feature filled in that is narrower than twice `radius`."""
-    return spread(spread(values, radius, np.maximum, axes), radius, np.minimum, axes)
+    return running(running(values, radius, np.maximum, axes), radius, np.minimum, axes)
 
 
 def resized(values: Array, height: float, width: float, how: int = Image.Resampling.BILINEAR) -> Array:

@@ -3,15 +3,15 @@
 import numpy as np
 from PIL import Image
 
-from mnistnn.handwriting.filters import ink_box, resized, spread
+from mnistnn.handwriting.filters import ink_box, resized, running
+from mnistnn.model.image_stats import ImageStats, stroke_width
 from mnistnn.nn.layers import Array
-from mnistnn.style import Style, stroke_width
 
 _WORKING_SIDE = 64  # strokes are thickened at this size, where one pixel is a fine enough step
 _STROKE_CORE = 0.8  # the rest of a style's stroke width is the grey edge that shrinking adds
 
 
-def to_glyph(ink: Array, style: Style, turn: float = 0) -> Array:
+def to_glyph(ink: Array, style: ImageStats, turn: float = 0) -> Array:
     """`style.shape` of uint8, from uint8 ink of any size, first turned `turn` degrees anticlockwise."""
     if turn:
         ink = np.asarray(Image.fromarray(ink).rotate(turn, Image.Resampling.BILINEAR, expand=True))
@@ -32,14 +32,14 @@ def to_glyph(ink: Array, style: Style, turn: float = 0) -> Array:
     return placed(small, centre, style)
 
 
-def fitted(image: Array, style: Style) -> Array:
+def fitted(image: Array, style: ImageStats) -> Array:
     """Scaled, in proportion, to the extent of the style's images."""
     height, width = image.shape
     scale = min(style.extent * max(style.shape) / max(height, width), style.shape[0] / height, style.shape[1] / width)
     return resized(image, height * scale, width * scale, Image.Resampling.HAMMING)
 
 
-def placed(image: Array, centre: list[float], style: Style) -> Array:
+def placed(image: Array, centre: list[float], style: ImageStats) -> Array:
     """On an empty frame, with the point `centre` as near to its middle as the image's size allows."""
     top, left = (
         min(max(round(side / 2 - middle), 0), side - length)
@@ -61,7 +61,7 @@ def _thickened(ink: Array, radius: int) -> Array:
         return ink
     framed = np.zeros((ink.shape[0] + 2 * radius, ink.shape[1] + 2 * radius), np.uint8)
     framed[radius:-radius, radius:-radius] = ink
-    framed = spread(framed, radius // 2)
+    framed = running(framed, radius // 2)
     for _ in range(radius - radius // 2):
-        framed = np.maximum(spread(framed, 1, axes=(0,)), spread(framed, 1, axes=(1,)))
+        framed = np.maximum(running(framed, 1, axes=(0,)), running(framed, 1, axes=(1,)))
     return framed

@@ -10,11 +10,11 @@ from itertools import combinations, pairwise
 
 import numpy as np
 
-from mnistnn.handwriting.marks import Mark, Place, is_tall, joined, usual
+from mnistnn.handwriting.marks import Component, Place, is_tall, joined, usual
 from mnistnn.nn.layers import Array
 
 # For each mark, the logarithm of how sure a network is that it is one digit: 0 at best, about -2 for junk.
-Judge = Callable[[Sequence[Mark]], list[float]]
+Judge = Callable[[Sequence[Component]], list[float]]
 
 SURE = math.log(0.8)
 JUNK = math.log(0.35)
@@ -24,14 +24,14 @@ _CUT = 0.35
 _WIDEST = 12  # in heights; a longer row is not worth parting
 
 
-def join_strokes(marks: list[Mark], judge: Judge) -> list[Mark]:
-    gains: dict[tuple[Mark, Mark], tuple[float, Mark]] = {}
+def join_strokes(marks: list[Component], judge: Judge) -> list[Component]:
+    gains: dict[tuple[Component, Component], tuple[float, Component]] = {}
     while len(marks) > 1:
         pairs = _neighbours(marks)
         fresh = {pair: joined(pair) for pair in pairs if pair not in gains}
         judge([*fresh.values(), *(mark for pair in fresh for mark in pair if is_tall(mark))])  # in one batch
         gains |= {pair: (_gain(*pair, both, judge), both) for pair, both in fresh.items()}
-        used: set[Mark] = set()
+        used: set[Component] = set()
         made = []
         for pair in sorted(pairs, key=lambda pair: -gains[pair][0]):
             if gains[pair][0] > 0 and used.isdisjoint(pair):
@@ -43,7 +43,7 @@ def join_strokes(marks: list[Mark], judge: Judge) -> list[Mark]:
     return marks
 
 
-def _neighbours(marks: list[Mark]) -> list[tuple[Mark, Mark]]:
+def _neighbours(marks: list[Component]) -> list[tuple[Component, Component]]:
     """Each mark with the nearest few that might be part of the same digit."""
     left, top, right, bottom = np.array([mark.box for mark in marks]).T
     sizes = np.maximum(right - left, bottom - top)
@@ -62,7 +62,7 @@ def _neighbours(marks: list[Mark]) -> list[tuple[Mark, Mark]]:
     return [(marks[first], marks[second]) for first, second in sorted(pairs)]
 
 
-def _gain(first: Mark, second: Mark, both: Mark, judge: Judge) -> float:
+def _gain(first: Component, second: Component, both: Component, judge: Judge) -> float:
     small, large = sorted((first, second), key=lambda mark: mark.size)
     gap = _distance(small, large)
     if small.size < max(0.15 * large.size, 1.5 * large.stroke) and gap > large.stroke:
@@ -77,7 +77,7 @@ def _gain(first: Mark, second: Mark, both: Mark, judge: Judge) -> float:
     if whole < JUNK and is_tall(small) and (small.size > 0.4 * large.size or judge([small])[0] > JUNK):
         return -1  # two things that make no digit together
 
-    def alone(mark: Mark, other: Mark) -> float:
+    def alone(mark: Component, other: Component) -> float:
         return judge([mark])[0] if is_tall(mark) and mark.height > 0.55 * other.height else _SCRAP
 
     across, down = first.width + second.width - both.width, first.height + second.height - both.height
@@ -92,13 +92,13 @@ def _gain(first: Mark, second: Mark, both: Mark, judge: Judge) -> float:
     return whole - alone(small, large) - alone(large, small) - unlikely - spoilt
 
 
-def _distance(first: Mark, second: Mark) -> float:
+def _distance(first: Component, second: Component) -> float:
     a, b = (slice(None, None, 1 + len(mark.rows) // 200) for mark in (first, second))
     down, across = first.rows[a, None] - second.rows[b], first.columns[a, None] - second.columns[b]
     return math.sqrt((down * down + across * across).min())
 
 
-def part_digits(marks: list[Mark], judge: Judge, turn: float) -> list[Mark]:
+def part_digits(marks: list[Component], judge: Judge, turn: float) -> list[Component]:
     """Cuts each wide, doubtful mark in the way that gives the surest digits, if any is better than none."""
     parted = []
     for mark, score in zip(marks, judge(marks), strict=True):
@@ -121,7 +121,7 @@ def part_digits(marks: list[Mark], judge: Judge, turn: float) -> list[Mark]:
     return parted
 
 
-def _best_cuts(mark: Mark, slant: float, judge: Judge) -> tuple[float, list[Mark]]:
+def _best_cuts(mark: Component, slant: float, judge: Judge) -> tuple[float, list[Component]]:
     places = np.rint(mark.columns + slant * mark.rows).astype(np.intp)
     places -= places.min()
     crossed = np.bincount(places)  # the ink that a cut at each place would go through
@@ -140,7 +140,7 @@ def _best_cuts(mark: Mark, slant: float, judge: Judge) -> tuple[float, list[Mark
         from_right |= {start} if end in from_right else set()
     pieces = {(start, end): piece for (start, end), piece in pieces.items() if start in from_left and end in from_right}
     # The best reading up to each cut extends the best reading up to an earlier one.
-    best: dict[int, tuple[float, list[Mark]]] = {0: (0.0, [])}
+    best: dict[int, tuple[float, list[Component]]] = {0: (0.0, [])}
     for ((start, end), piece), score in zip(pieces.items(), judge(list(pieces.values())), strict=True):
         if start in best:
             cost = _CUT + 0.5 * crossed[start] / mark.height if start else 0

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageChops, ImageFilter
 from scipy import ndimage
 
-from mnistnn.handwriting.filters import border, closed, quantiles, resized, spread
+from mnistnn.handwriting.filters import border, closed, quantiles, resized, running
 from mnistnn.nn.layers import Array
 
 _SMALLEST_SIDE = 56  # smaller pictures are enlarged, so that a stroke is some pixels wide
@@ -43,7 +43,7 @@ def light_ink_odds(image: Image.Image) -> float:
     darker = np.minimum(closed(grey, reach) - grey, np.maximum(ground, sheet) - grey)
     lighter = grey - np.maximum(ground, sheet)
     # Where there is a broad bright surface, that is the paper, and light things beside it are not ink.
-    lighter *= spread(sheet, 1, np.minimum) > 0.6 * sheet.max() - 20
+    lighter *= running(sheet, 1, np.minimum) > 0.6 * sheet.max() - 20
     dark, light = (float(np.square(evidence.clip(0)).sum()) for evidence in (darker, lighter))
     return (light + 1) / (dark + 1) / (2.5 if sheet.max() > 100 else 1)
 
@@ -113,7 +113,7 @@ def _is_writing(depth: Array, deep: float, shade: Array) -> bool:
     if (np.bincount(labels.ravel())[1:][~outer[1:]] > broad.sum() / 10).any():
         return True
     middle = tuple(slice(side // 4, side - side // 4) for side in broad.shape)
-    steps = (spread(shade, 1) - shade)[middle][spread(broad, 1)[middle]]
+    steps = (running(shade, 1) - shade)[middle][running(broad, 1)[middle]]
     grazing = np.count_nonzero(border(broad)) < 0.15 * max(broad.shape)
     return bool(steps.max(initial=0) > (0.2 if grazing else 0.42) * depth.max())
 
@@ -137,8 +137,8 @@ def _closed_past_border(grey: Array, reach: int) -> Array:
 def _off_paper(paper: Array, strength: Array) -> Array | None:
     """The sharp edges of the main bright surface, and what lies beyond them unless it is paper in shadow."""
     small = _thumbnail(paper)
-    brightest = spread(small, 1)
-    edges = brightest - spread(small, 1, np.minimum) > brightest // 7 + 4
+    brightest = running(small, 1)
+    edges = brightest - running(small, 1, np.minimum) > brightest // 7 + 4
     if not edges.any() or edges.all():
         return None
     regions = ndimage.label(~edges)[0].ravel()
@@ -147,7 +147,7 @@ def _off_paper(paper: Array, strength: Array) -> Array | None:
     marked = np.bincount(regions, _thumbnail(strength).ravel() > 5) / areas
     sheet = 1 + (areas * levels**3)[1:].argmax()
     shaded = (levels > 0.35 * levels[sheet]) & (marked < marked[sheet] + 0.2) & (areas > small.size / 12)
-    off: Array = ((levels < 0.8 * levels[sheet]) & ~shaded)[regions].reshape(small.shape) | spread(edges, 1)
+    off: Array = ((levels < 0.8 * levels[sheet]) & ~shaded)[regions].reshape(small.shape) | running(edges, 1)
     return off
 
 

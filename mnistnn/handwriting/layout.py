@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from mnistnn.handwriting.marks import Mark
+from mnistnn.handwriting.marks import Component
 from mnistnn.nn.layers import Array
 
 _ANGLES = np.radians(np.arange(-50, 51, 2))
 _NEIGHBOURS = 6
 
 
-def line_angle(marks: list[Mark]) -> float:
+def line_angle(marks: list[Component]) -> float:
     """In degrees, positive for lines that go downhill: the direction in which most neighbours lie."""
     if len(marks) < 2:
         return 0.0
@@ -23,7 +23,7 @@ def line_angle(marks: list[Mark]) -> float:
     return float(np.degrees(_ANGLES[((support + 0.03 * len(marks)) * np.cos(_ANGLES)).argmax()]))
 
 
-def in_lines(marks: list[Mark]) -> list[list[Mark]]:
+def in_lines(marks: list[Component]) -> list[list[Component]]:
     """Top to bottom, and each line left to right."""
     if len(marks) < 2:
         return [marks] if marks else []
@@ -44,7 +44,7 @@ def in_lines(marks: list[Mark]) -> list[list[Mark]]:
     return [[marks[index] for index in line] for line in lines]
 
 
-def _centres(marks: list[Mark]) -> Array:
+def _centres(marks: list[Component]) -> Array:
     """As complex numbers, which turn by multiplication."""
     left, top, right, bottom = np.array([mark.box for mark in marks]).T
     centres: Array = (left + right + 1j * (top + bottom)) / 2

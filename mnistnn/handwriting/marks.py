@@ -9,10 +9,10 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from mnistnn.handwriting.filters import spread
+from mnistnn.handwriting.filters import running
 from mnistnn.handwriting.ink import Ink
+from mnistnn.model.image_stats import stroke_width
 from mnistnn.nn.layers import Array
-from mnistnn.style import stroke_width
 
 _LEAST_HEIGHT = 7  # pixels; nothing shorter can be read
 _FAINTEST = 14  # of 255; JPEG makes blotches nearly this dark
@@ -28,7 +28,7 @@ class Place(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Mark:
+class Component:
     """Some pixels of ink: a stroke, a digit, or digits that touch."""
 
     rows: Array
@@ -81,7 +81,7 @@ class Mark:
         """How far the pen went, in sizes: 1 for a 1, and up to about 4 for an 8."""
         return int(np.count_nonzero(self.shades > 64)) / max(self.stroke, 1) / self.size
 
-    def part(self, chosen: Array) -> "Mark":
+    def part(self, chosen: Array) -> "Component":
         return replace(self, rows=self.rows[chosen], columns=self.columns[chosen], shades=self.shades[chosen])
 
     def share_near_edge(self, box: tuple[int, int, int, int], band: float) -> float:
@@ -91,8 +91,8 @@ class Mark:
         return np.count_nonzero(np.minimum(across, down) < band) / len(self.rows)
 
 
-def joined(marks: Sequence[Mark]) -> Mark:
-    return Mark(
+def joined(marks: Sequence[Component]) -> Component:
+    return Component(
         np.concatenate([mark.rows for mark in marks]),
         np.concatenate([mark.columns for mark in marks]),
         np.concatenate([mark.shades for mark in marks]),
@@ -101,7 +101,7 @@ def joined(marks: Sequence[Mark]) -> Mark:
     )
 
 
-def find_marks(ink: Ink) -> list[Mark]:
+def find_marks(ink: Ink) -> list[Component]:
     """The patches that are about as dark as the writing, which may be none."""
     marks = _patches(ink)
     marks = [mark for mark in marks if not _is_frame(mark, marks)]
@@ -111,32 +111,32 @@ def find_marks(ink: Ink) -> list[Mark]:
     return [mark for mark in marks if mark.strength > 0.38 * clearest.strength]
 
 
-def is_tall(mark: Mark) -> bool:
+def is_tall(mark: Component) -> bool:
     """Whether it could be writing by itself, unlike a dot or a dash."""
     return mark.height >= _LEAST_HEIGHT and mark.size > 2.4 * mark.stroke and mark.height > 1.8 * mark.stroke
 
 
-def _prominence(mark: Mark) -> float:
+def _prominence(mark: Component) -> float:
     return mark.strength**2 * min(mark.height, 25 * mark.stroke)
 
 
-def _best_placed(marks: Sequence[Mark]) -> list[Mark]:
+def _best_placed(marks: Sequence[Component]) -> list[Component]:
     """Those on open paper, unless they are mere ghosts beside the rest."""
     least = 0.25 * max(mark.strength for mark in marks)
     best = min(mark.place for mark in marks if mark.strength > least)
     return [mark for mark in marks if mark.place <= best]
 
 
-def usual(marks: Sequence[Mark]) -> Mark:
+def usual(marks: Sequence[Component]) -> Component:
     """A mark of the writing's usual height: the median, with prominent marks counting for more."""
     ordered = sorted(_best_placed(marks), key=lambda mark: mark.height)
     weights = np.cumsum([_prominence(mark) * len(mark.rows) ** 0.5 for mark in ordered])
     return ordered[int(np.searchsorted(weights, weights[-1] / 2))]
 
 
-def _patches(ink: Ink) -> list[Mark]:
+def _patches(ink: Ink) -> list[Component]:
     # Each pixel is compared with the darkest ink near it, so a light stroke counts as much as a heavy one.
-    level = spread(ink.strength, max(3, ink.reach * 2 // 3))
+    level = running(ink.strength, max(3, ink.reach * 2 // 3))
     mask = ink.strength > np.maximum(level // 3, np.uint8(ink.floor))
     places = np.flatnonzero(mask)
     if not len(places):
@@ -157,13 +157,13 @@ def _patches(ink: Ink) -> list[Mark]:
     for index in np.sort(clear[np.argsort(-areas[clear])[:_MOST_MARKS]]):
         own = slice(starts[index], starts[index] + areas[index])
         strength = (float(peaks[index]) + float(strengths[own].mean())) / 2
-        mark = Mark(rows[own], columns[own], shades[own], strength)
+        mark = Component(rows[own], columns[own], shades[own], strength)
         place = _place(mark, ink)
         marks.append(mark if place == mark.place else replace(mark, place=place))
     return marks
 
 
-def _place(mark: Mark, ink: Ink) -> Place:
+def _place(mark: Component, ink: Ink) -> Place:
     (height, width), (left, top, right, bottom) = ink.strength.shape, mark.box
     margin, band = min(left, top, width - right, height - bottom), min(ink.reach + 2, 0.12 * min(height, width))
     if margin < band / 2 and mark.share_near_edge((0, 0, width, height), band) > 0.85:
@@ -178,7 +178,7 @@ def _place(mark: Mark, ink: Ink) -> Place:
     return Place.ASIDE if margin < 2 and (mark.height < 0.25 * height or shadowy) else Place.PAPER
 
 
-def _is_frame(mark: Mark, marks: list[Mark]) -> bool:
+def _is_frame(mark: Component, marks: list[Component]) -> bool:
     """An empty square, or two or more sides of a box round some writing."""
     side = min(mark.width, mark.height)
     if side < 16 or mark.share_near_edge(mark.box, mark.stroke + 0.1 * side) < 0.93 or side < 8 * mark.stroke:

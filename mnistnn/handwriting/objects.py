@@ -6,13 +6,13 @@ from scipy import ndimage
 
 from mnistnn.handwriting.filters import border, ink_box, quantiles
 from mnistnn.handwriting.glyph import fitted, placed
+from mnistnn.model.image_stats import ImageStats
 from mnistnn.nn.layers import Array
-from mnistnn.style import Style
 
 Found = tuple[Array, tuple[slice, slice]]  # the image for the network, and where in the picture it was
 
 
-def already_prepared(image: Image.Image, style: Style) -> Found | None:
+def already_prepared(image: Image.Image, style: ImageStats) -> Found | None:
     """A data set's own image, saved as a picture or as its negative, goes to the network unchanged."""
     if image.size[::-1] != style.shape:
         return None
@@ -30,7 +30,7 @@ def already_prepared(image: Image.Image, style: Style) -> Found | None:
     return None
 
 
-def find_object(image: Image.Image, style: Style) -> Found | None:
+def find_object(image: Image.Image, style: ImageStats) -> Found | None:
     """The thing that stands out from a plain background: light on black, centred, with its shading kept."""
     pixels = np.atleast_3d(np.asarray(image))
     ground = np.median(border(pixels), axis=0).astype(np.int16)

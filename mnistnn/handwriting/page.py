@@ -12,12 +12,12 @@ from mnistnn.handwriting.glyph import to_glyph
 from mnistnn.handwriting.grouping import JUNK, SURE, join_strokes, part_digits
 from mnistnn.handwriting.ink import find_ink, light_ink_odds
 from mnistnn.handwriting.layout import in_lines, line_angle
-from mnistnn.handwriting.marks import Mark, is_tall, joined, usual
+from mnistnn.handwriting.marks import Component, is_tall, joined, usual
 from mnistnn.handwriting.objects import already_prepared, find_object
 from mnistnn.handwriting.picture import PIXELS, Picture, open_picture
 from mnistnn.handwriting.rules import without_rules
+from mnistnn.model.image_stats import ImageStats
 from mnistnn.nn.layers import Array
-from mnistnn.style import Style
 
 _THUMBNAIL = 32  # pixels
 _LEGIBLE = 20  # pixels; a shrunken picture with shorter writing is read again, larger
@@ -32,7 +32,7 @@ class Symbol:
 class Critic(Protocol):
     """A network that knows what a single digit looks like."""
 
-    style: Style
+    style: ImageStats
 
     def sureness(self, images: Array) -> Array:
         """(images,): from 0 to 1."""
@@ -43,15 +43,15 @@ class _Judge:
 
     def __init__(self, critic: Critic | None, turn: float = 0) -> None:
         self.critic, self.turn = critic, turn
-        self.scores: dict[Mark, float] = {}
-        self.glyphs: dict[tuple[Mark, Style], Array] = {}
+        self.scores: dict[Component, float] = {}
+        self.glyphs: dict[tuple[Component, ImageStats], Array] = {}
 
-    def glyph(self, mark: Mark, style: Style) -> Array:
+    def glyph(self, mark: Component, style: ImageStats) -> Array:
         if (mark, style) not in self.glyphs:
             self.glyphs[mark, style] = to_glyph(mark.patch, style, self.turn)
         return self.glyphs[mark, style]
 
-    def __call__(self, marks: Sequence[Mark]) -> list[float]:
+    def __call__(self, marks: Sequence[Component]) -> list[float]:
         if self.critic is None:
             return [-0.3 if mark.suspect or mark.width > 1.4 * mark.height else 0.0 for mark in marks]
         if new := [mark for mark in dict.fromkeys(marks) if mark not in self.scores]:
@@ -64,7 +64,7 @@ class _Judge:
 
 @dataclass(frozen=True)
 class _Writing:
-    marks: list[Mark]
+    marks: list[Component]
     judge: _Judge
     clutter: int  # how many other marks there were
     shape: tuple[int, ...]  # of the image that the marks are in
@@ -75,7 +75,7 @@ class _Writing:
 
 
 def find_symbols(
-    picture: Picture, style: Style, critic: Critic | None = None, *, single: bool = False
+    picture: Picture, style: ImageStats, critic: Critic | None = None, *, single: bool = False
 ) -> list[list[Symbol]]:
     """The lines of symbols in reading order. With `single`, all the writing is taken for one symbol."""
     image = picture.image
@@ -134,7 +134,7 @@ def _read_as(picture: Picture, light: bool, critic: Critic | None, cut: bool) ->
     return _Writing(kept, judge, len(marks) - len(kept), ink.strength.shape)
 
 
-def _judge_at_best_turn(marks: list[Mark], critic: Critic | None) -> _Judge:
+def _judge_at_best_turn(marks: list[Component], critic: Critic | None) -> _Judge:
     """On a slanted line, some people's digits stay upright and others' lean with it."""
     level = _Judge(critic)
     if critic is None or len(marks := [mark for mark in marks if is_tall(mark) and not mark.suspect]) < 2:

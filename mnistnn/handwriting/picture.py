@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from mnistnn import limits
-from mnistnn.errors import MnistnnError
+from mnistnn.core import limits
+from mnistnn.core.errors import MnistnnError
 from mnistnn.handwriting.filters import ink_box
 
-Source = str | Path | bytes | Image.Image
+PictureSource = str | Path | bytes | Image.Image
 
 SUFFIXES = ".png .jpg .jpeg .jfif .bmp .gif .webp .tif .tiff .heic .heif .pbm .pgm .ppm".split()  # noqa: SIM905
 PIXELS = 800_000  # a picture is shrunk to about this many, unless its writing proves too small
@@ -30,7 +30,7 @@ warnings.filterwarnings("ignore", module=r"PIL\.")
 class Picture:
     image: Image.Image  # of mode L or RGB
     size: tuple[int, int]  # the width and height of the upright original
-    source: Source
+    source: PictureSource
 
 
 def is_picture(path: Path) -> bool:
@@ -50,7 +50,7 @@ def pictures_in(folder: Path) -> list[Path]:
     return found
 
 
-def open_picture(source: Source, pixels: int = PIXELS) -> Picture:
+def open_picture(source: PictureSource, pixels: int = PIXELS) -> Picture:
     name = source if isinstance(source, str | Path) else "The file"
     try:
         with _opened(source) as image:
@@ -81,7 +81,7 @@ def open_picture(source: Source, pixels: int = PIXELS) -> Picture:
 
 
 @contextmanager
-def _opened(source: Source) -> Iterator[Image.Image]:
+def _opened(source: PictureSource) -> Iterator[Image.Image]:
     if isinstance(source, Image.Image):
         yield source
         return

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from mnistnn.handwriting.filters import spread
+from mnistnn.handwriting.filters import running
 from mnistnn.handwriting.ink import Ink
 from mnistnn.handwriting.lines import Line, band_along, find_lines
-from mnistnn.handwriting.marks import Mark, Place, find_marks, is_tall, usual
+from mnistnn.handwriting.marks import Component, Place, find_marks, is_tall, usual
 
 
-def without_rules(ink: Ink) -> tuple[Ink, list[Mark]]:
+def without_rules(ink: Ink) -> tuple[Ink, list[Component]]:
     """The ink that is left, and its marks."""
     marks = find_marks(ink)
     if _stands_free(marks, ink):
@@ -37,7 +37,7 @@ def without_rules(ink: Ink) -> tuple[Ink, list[Mark]]:
     return bare, marks
 
 
-def _stands_free(marks: list[Mark], ink: Ink) -> bool:
+def _stands_free(marks: list[Component], ink: Ink) -> bool:
     """Whether this is one digit that no line touches: the commonest picture, which needs no search."""
     inner, (height, width) = [mark for mark in marks if mark.place != Place.EDGE], ink.strength.shape
     return (
@@ -45,14 +45,14 @@ def _stands_free(marks: list[Mark], ink: Ink) -> bool:
     )
 
 
-def _is_cropped_stroke(line: Line, marks: list[Mark], ink: Ink) -> bool:
+def _is_cropped_stroke(line: Line, marks: list[Component], ink: Ink) -> bool:
     """In a picture cut close round one digit, its own strokes run from side to side."""
     tall, (height, width) = [mark for mark in marks if is_tall(mark)], ink.strength.shape
     fills = len(tall) == 1 and tall[0].height > 0.9 * height and tall[0].width > 0.85 * width
     return fills and line.strength > 0.8 * tall[0].strength and line.radius > tall[0].stroke / 3
 
 
-def _rules_among(lines: list[Line], marks: list[Mark]) -> list[Line]:
+def _rules_among(lines: list[Line], marks: list[Component]) -> list[Line]:
     level = [line for line in lines if not line.upright]
     spanning = [line for line in lines if line.upright and line.span > 0.5]
     faint = []
@@ -93,7 +93,7 @@ def _joins(upright: Line, level: list[Line]) -> bool:
     return all(any(ends_on(line, end) for line in level) for end in (0, -1))
 
 
-def _lies_along(mark: Mark, rules: list[Line]) -> bool:
+def _lies_along(mark: Component, rules: list[Line]) -> bool:
     step = 1 + len(mark.rows) // 50
     points, near = (mark.rows[::step], mark.columns[::step]), np.zeros(len(mark.rows[::step]), bool)
     for line in rules:
@@ -110,7 +110,7 @@ def _erased(ink: Ink, lines: list[Line]) -> Ink:
         band = band_along(view, line.rows, line.columns, radius)
         # What is darker than the line is writing, and so is what goes in on one side and out on the other.
         darker = np.where(band > 1.3 * line.strength + ink.floor / 2, band, 0)
-        above, below = (spread(band[side], radius, axes=(0,)) for side in (0, -1))
+        above, below = (running(band[side], radius, axes=(0,)) for side in (0, -1))
         crossing = np.minimum(above, below) * (np.maximum(band[0], band[-1]) > np.minimum(above, below) // 2)
         kept = np.maximum(darker, np.minimum(band, crossing))[1:-1]
         rows = np.rint(line.rows).astype(np.intp) + np.arange(1 - radius, radius)[:, None]

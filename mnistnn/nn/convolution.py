@@ -1,30 +1,31 @@
-"""Convolution as matrix products.
+"""Convolution as matrix products, the method known as im2col (image to columns).
 
 A filter's answer at one place is the dot product of the filter with the patch of input under it.
 Make the patches the columns of a matrix and the filters the rows of another, and one matrix
 product gives every answer.
 
-Copying out every patch would store each input value nine times for a 3×3 filter. So we copy only
-sideways, three times, into `strips`. Maps are (height, channels, width, batch) with the height
-outermost, so three neighbouring rows of strips already lie in memory as the patch matrix for one
-row of output. Moving down a row moves a window over the strips, and copies nothing.
+Plain im2col copies out every patch, and would store each input value nine times for a 3×3 filter.
+So we copy only sideways, three times, into `strips`. Maps are (height, channels, width, batch) with
+the height outermost, so three neighbouring rows of strips already lie in memory as the patch matrix
+for one row of output. Moving down a row moves a window over the strips, and copies nothing.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from mnistnn.nn.layers import Array, Backward, Noise, WeightedLayer
+from mnistnn.nn.layers import Array, Backward, Layer, Rng, Shape
 
 
 @dataclass(eq=False)
-class Convolution(WeightedLayer):
-    """Slides filters over maps. `weight` is (filters, channels, kernel height, kernel width)."""
+class Convolution(Layer):
+    """Slides filters over maps."""
 
+    weight: Array  # (filters, channels, kernel height, kernel width)
     padding: tuple[int, int, int, int] = (0, 0, 0, 0)  # zeros added: top, left, bottom, right
     stride: int = 1
 
-    def forward(self, x: Array, noise: Noise = None) -> tuple[Array, Backward]:
+    def forward(self, x: Array, rng: Rng = None) -> tuple[Array, Backward]:
         filters, channels, kernel_height, kernel_width = self.weight.shape
         height, _, width, batch = x.shape
         top, left, _, _ = self.padding
@@ -41,18 +42,18 @@ class Convolution(WeightedLayer):
         rows = len(patches)
         y = self.weight.transpose(0, 2, 3, 1).reshape(filters, -1) @ patches
 
-        def to_weight(dy: Array) -> Array:
+        def d_weight(dy: Array) -> Array:
             by_row = patches @ dy.reshape(rows, filters, -1).swapaxes(1, 2)  # (rows, patch, filters)
             total: Array = by_row.sum(axis=0).reshape(kernel_height, kernel_width, channels, filters)
             return np.ascontiguousarray(total.transpose(3, 2, 0, 1))
 
-        def to_input(dy: Array) -> Array:
+        def d_input(dy: Array) -> Array:
             # An input row fed several output rows. Collecting their gradients is a convolution
             # too: down the rows of dy, with the filter upside down.
-            spread = np.zeros((padded_height + kernel_height - 1, *dy.shape[1:]), dy.dtype)
-            spread[kernel_height - 1 :: self.stride][:rows] = dy
+            padded_dy = np.zeros((padded_height + kernel_height - 1, *dy.shape[1:]), dy.dtype)
+            padded_dy[kernel_height - 1 :: self.stride][:rows] = dy
             upside_down = self.weight[:, :, ::-1].transpose(3, 1, 2, 0).reshape(kernel_width * channels, -1)
-            d_strips = upside_down @ _row_windows(spread, kernel_height, 1)[top : top + height]
+            d_strips = upside_down @ _row_windows(padded_dy, kernel_height, 1)[top : top + height]
             d_strips = d_strips.reshape(height, kernel_width, channels, columns, batch)
             # Each value was copied into several strips, so it gets the sum of their gradients.
             dx = np.zeros((height, channels, padded_width, batch), dy.dtype)
@@ -60,7 +61,17 @@ class Convolution(WeightedLayer):
                 dx[:, :, sweep] += d_strips[:, j]
             return dx[:, :, left : left + width]
 
-        return y.reshape(rows, filters, columns, batch), Backward(to_input, to_weight)
+        return y.reshape(rows, filters, columns, batch), self.derivatives(dx=d_input, weight=d_weight)
+
+    def output_shape(self, shape: Shape) -> Shape:
+        filters, _, kernel_height, kernel_width = self.weight.shape
+        top, left, bottom, right = self.padding
+        rows = (top + shape[1] + bottom - kernel_height) // self.stride + 1
+        columns = (left + shape[2] + right - kernel_width) // self.stride + 1
+        return filters, rows, columns
+
+    def describe(self) -> str:
+        return "{}×{} filters".format(*self.weight.shape[2:])
 
 
 def _pad(x: Array, top: int, left: int, bottom: int, right: int) -> Array:

@@ -1,96 +1,128 @@
-"""The simple layers, each with its derivative beside it.
+"""The simple layers, each with its derivatives beside it.
 
-`forward` returns the output together with the way back. Whatever the way back needs lives in a
-closure, not on the layer, so any number of threads can use one layer at once.
+`forward` returns the output y and a function `backward`. Given dy, the loss's gradient at y, that
+function returns the gradient at the input x and at each of the layer's parameters. It is a closure
+that remembers x, so the layer itself stores nothing, and many threads can use it at once.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Noise: TypeAlias = "np.random.Generator | None"  # a generator while training, None while answering
+Shape = tuple[int, ...]  # of one sample: (features,) or (channels, height, width)
+Gradients = dict[str, Array]  # by the parameters' names, such as "dense1.weight"
+Rng: TypeAlias = "np.random.Generator | None"  # a generator while training, None while predicting
 
 
-class Backward(NamedTuple):
-    """From dy, the loss's gradient at a layer's output, to its gradient at the input and weight."""
-
-    to_input: Callable[[Array], Array]
-    to_weight: Callable[[Array], Array] | None = None
+class Backward(Protocol):
+    def __call__(self, dy: Array, need_dx: bool = True) -> tuple[Array, Gradients]: ...
 
 
+@dataclass(eq=False, kw_only=True)
 class Layer:
-    def forward(self, x: Array, noise: Noise = None) -> tuple[Array, Backward]:
+    name: str = ""  # layers that belong together share one: "conv1" may be a Convolution, its Bias and a ReLU
+    trainable: bool = True
+
+    def forward(self, x: Array, rng: Rng = None) -> tuple[Array, Backward]:
         raise NotImplementedError
 
+    def __call__(self, x: Array) -> Array:
+        return self.forward(x)[0]
+
+    def derivatives(self, dx: Callable[[Array], Array], **parameters: Callable[[Array], Array]) -> Backward:
+        """Makes `backward` from one function of dy for the input, and one for each parameter."""
+        wanted = parameters if self.trainable else {}
+
+        def backward(dy: Array, need_dx: bool = True) -> tuple[Array, Gradients]:
+            gradients = {f"{self.name}.{key}": derivative(dy) for key, derivative in wanted.items()}
+            return dx(dy) if need_dx else np.empty(0), gradients
+
+        return backward
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        """What a weights file stores: every field that is an array."""
+        return {f"{self.name}.{key}": value for key, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+    @property
+    def parameters(self) -> dict[str, Array]:
+        """The arrays that gradient descent changes."""
+        return self.arrays if self.trainable else {}
+
+    def output_shape(self, shape: Shape) -> Shape:
+        return shape
+
+    def describe(self) -> str:
+        """A few words for captions; none for a layer that is not worth a mention."""
+        return type(self).__name__.lower()
+
+    def walk(self) -> Iterator["Layer"]:
+        """The layers that make up this one, in the order in which they finish."""
+        yield self
+
+    def trace(self, x: Array) -> Iterator[tuple["Layer", Array]]:
+        """The same layers, each with its output."""
+        yield self, self(x)
+
 
 @dataclass(eq=False)
-class WeightedLayer(Layer):
-    """A layer that owns one array. Training leaves it alone unless it is `learned`."""
+class Dense(Layer):
+    """Every output is a weighted sum of every input."""
 
-    weight: Array
-    learned: bool = True
+    weight: Array  # (outputs, inputs)
+
+    def forward(self, x: Array, rng: Rng = None) -> tuple[Array, Backward]:
+        y = self.weight @ x
+        return y, self.derivatives(dx=lambda dy: self.weight.T @ dy, weight=lambda dy: dy @ x.T)
+
+    def output_shape(self, shape: Shape) -> Shape:
+        return (len(self.weight),)
 
 
 @dataclass(eq=False)
-class Scale(WeightedLayer):
-    """Pixels of 0 to 255 become small numbers: pixel * factor + offset.
-
-    `weight` holds the offset of each pixel, (height, width).
-    """
-
-    factor: float = 1.0
-
-    def forward(self, x: Array, noise: Noise = None) -> tuple[Array, Backward]:
-        y = x.astype(self.weight.dtype)
-        y *= self.factor
-        y += self.weight[:, None, :, None]
-        return y, Backward(lambda dy: dy * self.factor)
-
-
-class Dense(WeightedLayer):
-    """Every output is a weighted sum of every input. `weight` is (outputs, inputs)."""
-
-    def forward(self, x: Array, noise: Noise = None) -> tuple[Array, Backward]:
-        return self.weight @ x, Backward(lambda dy: self.weight.T @ dy, lambda dy: dy @ x.T)
-
-
-class Bias(WeightedLayer):
+class Bias(Layer):
     """Adds one number to each feature of a vector, or to each channel of a map."""
 
-    def forward(self, x: Array, noise: Noise = None) -> tuple[Array, Backward]:
-        if x.ndim == 2:
-            return x + self.weight[:, None], Backward(lambda dy: dy, lambda dy: dy.sum(axis=1))
-        # One whole row of the map, (channels, width, batch): NumPy is fastest on long runs.
-        row = self.weight.repeat(x[0, 0].size).reshape(x.shape[1:])
-        return x + row, Backward(lambda dy: dy, lambda dy: dy.sum(axis=0).sum(axis=(1, 2)))
+    bias: Array
+
+    def forward(self, x: Array, rng: Rng = None) -> tuple[Array, Backward]:
+        y = x + per_channel(self.bias, x)
+        return y, self.derivatives(dx=lambda dy: dy, bias=channel_sums)
+
+    def describe(self) -> str:
+        return ""
 
 
 class ReLU(Layer):
-    def forward(self, x: Array, noise: Noise = None) -> tuple[Array, Backward]:
-        y = np.maximum(x, np.zeros(x.shape[1:], x.dtype))  # against a plain 0, NumPy takes three times as long
-        return y, Backward(lambda dy: dy * (y > 0))
+    def forward(self, x: Array, rng: Rng = None) -> tuple[Array, Backward]:
+        y = np.maximum(x, 0)
+        return y, self.derivatives(dx=lambda dy: dy * (y > 0))
+
+    def describe(self) -> str:
+        return "ReLU"
 
 
 def sigmoid(x: Array) -> Array:
     """1 / (1 + exp(-x)), in a form that cannot overflow."""
-    y: Array = (1 + np.tanh(x / 2)) / 2
+    y: Array = 0.5 + 0.5 * np.tanh(0.5 * x)
     return y
 
 
 class Sigmoid(Layer):
-    def forward(self, x: Array, noise: Noise = None) -> tuple[Array, Backward]:
+    def forward(self, x: Array, rng: Rng = None) -> tuple[Array, Backward]:
         y = sigmoid(x)
-        return y, Backward(lambda dy: dy * y * (1 - y))
+        return y, self.derivatives(dx=lambda dy: dy * y * (1 - y))
 
 
 class Tanh(Layer):
-    def forward(self, x: Array, noise: Noise = None) -> tuple[Array, Backward]:
+    def forward(self, x: Array, rng: Rng = None) -> tuple[Array, Backward]:
         y = np.tanh(x)
-        return y, Backward(lambda dy: dy * (1 - y * y))
+        return y, self.derivatives(dx=lambda dy: dy * (1 - y * y))
 
 
 @dataclass(eq=False)
@@ -99,38 +131,75 @@ class Dropout(Layer):
 
     rate: float
 
-    def forward(self, x: Array, noise: Noise = None) -> tuple[Array, Backward]:
-        if noise is None:
-            return x, Backward(lambda dy: dy)
-        # Four 16-bit random numbers from each raw 64, since drawing them is most of the work.
-        draws = noise.bit_generator.random_raw(x.size // 4 + 1).view(np.uint16)[: x.size].reshape(x.shape)
-        gain = (draws >= int(self.rate * 2**16)).astype(x.dtype)
-        gain *= 1 / (1 - self.rate)
-        return x * gain, Backward(lambda dy: dy * gain)
+    def forward(self, x: Array, rng: Rng = None) -> tuple[Array, Backward]:
+        if rng is None:
+            return x, self.derivatives(dx=lambda dy: dy)
+        kept = rng.random(x.shape, np.float32) >= self.rate
+        mask = kept.astype(x.dtype) / (1 - self.rate)
+        return x * mask, self.derivatives(dx=lambda dy: dy * mask)
+
+    def describe(self) -> str:
+        return ""
+
+
+@dataclass(eq=False)
+class Scale(Layer):
+    """Pixels of 0 to 255 become small numbers: pixel * factor + offset."""
+
+    factor: float
+    offset: Array  # (height, width)
+
+    def forward(self, x: Array, rng: Rng = None) -> tuple[Array, Backward]:
+        y = x.astype(self.offset.dtype)
+        y *= self.factor
+        y += self.offset[:, None, :, None]
+        return y, self.derivatives(dx=lambda dy: dy * self.factor)
+
+    def describe(self) -> str:
+        return ""
 
 
 class Flatten(Layer):
     """Maps become one vector: channel after channel, each read row by row."""
 
-    def forward(self, x: Array, noise: Noise = None) -> tuple[Array, Backward]:
+    def forward(self, x: Array, rng: Rng = None) -> tuple[Array, Backward]:
         height, channels, width, batch = x.shape
+        y = x.swapaxes(0, 1).reshape(-1, batch)
+        return y, self.derivatives(dx=lambda dy: dy.reshape(channels, height, width, batch).swapaxes(0, 1).copy())
 
-        def to_input(dy: Array) -> Array:
-            return np.ascontiguousarray(dy.reshape(channels, height, width, batch).swapaxes(0, 1))
+    def output_shape(self, shape: Shape) -> Shape:
+        return (math.prod(shape),)
 
-        return x.swapaxes(0, 1).reshape(-1, batch), Backward(to_input)
+    def describe(self) -> str:
+        return ""
 
 
 class SeparateMaps(Layer):
-    """Each map becomes a sample of its own, so that one image casts several votes.
+    """Each map becomes a sample of its own, so that one image casts several votes."""
 
-    The result is (height * width, batch * channels), with an image's maps side by side.
-    """
-
-    def forward(self, x: Array, noise: Noise = None) -> tuple[Array, Backward]:
+    def forward(self, x: Array, rng: Rng = None) -> tuple[Array, Backward]:
         height, channels, width, batch = x.shape
+        y = x.transpose(0, 2, 3, 1).reshape(height * width, batch * channels)  # an image's maps side by side
+        return y, self.derivatives(dx=lambda dy: dy.reshape(height, width, batch, channels).transpose(0, 3, 1, 2))
 
-        def to_input(dy: Array) -> Array:
-            return dy.reshape(height, width, batch, channels).transpose(0, 3, 1, 2)
+    def output_shape(self, shape: Shape) -> Shape:
+        return (math.prod(shape[1:]),)
 
-        return x.transpose(0, 2, 3, 1).reshape(height * width, -1), Backward(to_input)
+    def describe(self) -> str:
+        return ""
+
+
+def batch_last(samples: Array) -> Array:
+    """Images (batch, height, width) or vectors (batch, features), as the layers take them."""
+    return samples.T if samples.ndim == 2 else samples[np.newaxis].transpose(2, 0, 3, 1)
+
+
+def per_channel(values: Array, x: Array) -> Array:
+    """One value for each feature of vectors x, or each channel of maps x, shaped to broadcast against x."""
+    return values[:, None] if x.ndim == 2 else values[:, None, None]
+
+
+def channel_sums(x: Array) -> Array:
+    """The sum of each feature of vectors x, or each channel of maps x."""
+    sums: Array = x.sum(axis=1) if x.ndim == 2 else x.sum(axis=0).sum(axis=(1, 2))
+    return sums

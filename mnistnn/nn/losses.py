@@ -20,9 +20,14 @@ class Loss:
         """The outputs as this loss reads them: one score per class."""
         raise NotImplementedError
 
-    def measure(self, outputs: Array, labels: Array) -> tuple[Array, Array]:
+    def loss_and_grad(self, outputs: Array, labels: Array) -> tuple[Array, Array]:
         """Each sample's loss, (batch,), and its gradient at the outputs, (classes, batch)."""
         raise NotImplementedError
+
+    def is_right(self, outputs: Array, labels: Array) -> Array:
+        """(batch,): whether each sample's largest output is its label's."""
+        right: Array = outputs.argmax(axis=0) == labels
+        return right
 
 
 class CrossEntropy(Loss):
@@ -32,7 +37,7 @@ class CrossEntropy(Loss):
         probabilities: Array = np.exp(log_softmax(outputs))
         return probabilities
 
-    def measure(self, outputs: Array, labels: Array) -> tuple[Array, Array]:
+    def loss_and_grad(self, outputs: Array, labels: Array) -> tuple[Array, Array]:
         log_probabilities, targets = log_softmax(outputs), self.targets(outputs, labels)
         return -(targets * log_probabilities).sum(axis=0), np.exp(log_probabilities) - targets
 
@@ -41,7 +46,7 @@ class SquaredError(Loss):
     def scores(self, outputs: Array) -> Array:
         return outputs
 
-    def measure(self, outputs: Array, labels: Array) -> tuple[Array, Array]:
+    def loss_and_grad(self, outputs: Array, labels: Array) -> tuple[Array, Array]:
         errors = outputs - self.targets(outputs, labels)
         return (errors * errors).sum(axis=0) / 2, errors
 

@@ -1,77 +1,84 @@
 """From a gradient to a change of weights. Each optimizer looks after one array, in place."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from mnistnn.nn.layers import Array
 
 
+@dataclass(eq=False)
 class Optimizer:
-    def __init__(self, weight: Array, rate: float, momentum: float, decay: float = 0.0) -> None:
-        self.weight, self.rate, self.momentum, self.decay = weight, rate, momentum, decay
-        self.velocity = np.zeros_like(weight)
+    weight: Array
+    lr: float
+    momentum: float = 0.0
+    weight_decay: float = 0.0
 
-    def step(self, gradient: Array, pace: float = 1.0) -> None:
-        """One update. `pace` is the share of the rate that the schedule allows at this moment."""
-        rate = self.rate * pace
-        # A running sum in which older gradients fade.
-        self.velocity *= self.momentum
-        self.velocity += gradient
-        if self.decay:
-            self.weight *= 1 - rate * self.decay
-        self.weight -= self.change(gradient, rate)
+    def __post_init__(self) -> None:
+        self.velocity = np.zeros_like(self.weight)  # the gradients so far, the older ones faded by the momentum
 
-    def change(self, gradient: Array, rate: float) -> Array:
+    def step(self, gradient: Array, lr_factor: float = 1.0) -> None:
+        """One update. `lr_factor` is the share of the learning rate that the schedule allows now."""
+        lr = self.lr * lr_factor
+        if self.weight_decay:
+            self.weight *= 1 - lr * self.weight_decay
+        self.weight -= self.update(gradient, lr)
+
+    def update(self, gradient: Array, lr: float) -> Array:
         raise NotImplementedError
 
 
 class SGD(Optimizer):
     """Straight downhill. With a momentum of 0 the velocity is the gradient itself."""
 
-    def change(self, gradient: Array, rate: float) -> Array:
-        return rate * self.velocity
+    def update(self, gradient: Array, lr: float) -> Array:
+        self.velocity *= self.momentum
+        self.velocity += gradient
+        return lr * self.velocity
 
 
+@dataclass(eq=False)
 class AdamW(Optimizer):
     """Divides each weight's step by the usual size of its gradient (Loshchilov and Hutter, 2019)."""
 
-    EPSILON = 1e-8
+    beta2: float = 0.999
+    epsilon: float = 1e-8
 
-    def __init__(self, weight: Array, rate: float, momentum: float, decay: float, beta2: float) -> None:
-        super().__init__(weight, rate, momentum, decay)
-        self.beta2 = beta2
-        self.squares = np.zeros_like(weight)
-        self.steps = 0
+    def __post_init__(self) -> None:
+        self.m = np.zeros_like(self.weight)  # a moving average of the gradient
+        self.v = np.zeros_like(self.weight)  # and of its square
+        self.t = 0
 
-    def change(self, gradient: Array, rate: float) -> Array:
-        self.steps += 1
-        self.squares *= self.beta2
-        self.squares += np.square(gradient)
-        # These turn the two fading sums into a mean and a root mean square.
-        to_mean = (1 - self.momentum) / (1 - self.momentum**self.steps)
-        to_rms = math.sqrt((1 - self.beta2) / (1 - self.beta2**self.steps))
-        change: Array = np.sqrt(self.squares)
-        change += self.EPSILON / to_rms
-        np.divide(self.velocity, change, out=change)
-        change *= rate * to_mean / to_rms
-        return change
+    def update(self, gradient: Array, lr: float) -> Array:
+        beta1, beta2 = self.momentum, self.beta2
+        self.t += 1
+        self.m *= beta1
+        self.m += (1 - beta1) * gradient
+        self.v *= beta2
+        self.v += (1 - beta2) * gradient**2
+        # Both averages start at 0, so early on they are too small by these factors.
+        m_hat = self.m / (1 - beta1**self.t)
+        v_hat = self.v / (1 - beta2**self.t)
+        update: Array = lr * m_hat / (np.sqrt(v_hat) + self.epsilon)
+        return update
 
 
 class Muon(Optimizer):
     """Steps about equally far in every direction that the gradient matrix has (Jordan, 2024)."""
 
-    def change(self, gradient: Array, rate: float) -> Array:
-        ahead = self.momentum * self.velocity  # Nesterov: where the velocity is about to go
-        ahead += gradient
+    def update(self, gradient: Array, lr: float) -> Array:
+        self.velocity *= self.momentum
+        self.velocity += gradient
+        ahead = self.momentum * self.velocity + gradient  # Nesterov: where the velocity is about to go
         matrix = ahead.reshape(len(ahead), -1)
         outputs, inputs = matrix.shape
         if outputs <= inputs:
-            return equalize(matrix, rate).reshape(ahead.shape)
-        return equalize(matrix.T, rate * math.sqrt(outputs / inputs)).T.reshape(ahead.shape)
+            return orthogonalize(matrix, lr).reshape(ahead.shape)
+        return orthogonalize(matrix.T, lr * math.sqrt(outputs / inputs)).T.reshape(ahead.shape)
 
 
-def equalize(wide: Array, size: float) -> Array:
+def orthogonalize(wide: Array, size: float) -> Array:
     """Brings the singular values of a wide matrix close to `size`, by three Newton-Schulz steps.
 
     A step is X ← P X, with P = aI + bG + cG² and G = X Xᵀ. It turns G into P G P, so the steps can

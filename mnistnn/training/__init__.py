@@ -1,9 +1,4 @@
-"""From a recipe and data to a trained model.
+"""From a recipe and data to a trained model, and from a model to its score.
 
-`plan` picks the images and builds the model, `run` keeps the record, and `backprop` or `book_rule`
-changes the weights.
+Start with `loop`. `plan` picks the images and builds the model, and `run` keeps the record.
 """
-
-from mnistnn.training.run import Progress, Training, train
-
-__all__ = ["Progress", "Training", "train"]

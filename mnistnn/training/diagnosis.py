@@ -5,10 +5,9 @@ import math
 import numpy as np
 
 from mnistnn.data.dataset import Split
-from mnistnn.model import Model
-from mnistnn.nn.layers import Array, Layer, ReLU, Sigmoid, Tanh, WeightedLayer
-from mnistnn.nn.network import batch_last
-from mnistnn.recipe import Recipe
+from mnistnn.model.model import Model
+from mnistnn.model.recipe import Recipe
+from mnistnn.nn.layers import Array, Layer, ReLU, Sigmoid, Tanh, batch_last
 
 _FLAT = 1e-4  # a slope below this passes next to nothing back; a sigmoid's best is 0.25
 _NEARLY_ALL = 0.9
@@ -21,7 +20,7 @@ def diagnose(model: Model, probe: Split, updates: int) -> list[str]:
     accuracy = float((model.labels(probe.images) == probe.labels).mean())
     if accuracy >= 0.9:
         return []
-    findings = _inspect_layers(model, probe.spread(model.architecture.micro_batch))
+    findings = _inspect_layers(model, probe.subsample(model.size.micro_batch))
     if not findings and updates < _FEW_UPDATES:
         findings = [f"This run was too short: {updates} update(s). Try more --epochs or a smaller --batch-size."]
     # What always answering the commonest class would score, and how far luck could take a guess.
@@ -35,24 +34,24 @@ def diagnose(model: Model, probe: Split, updates: int) -> list[str]:
 
 def _inspect_layers(model: Model, probe: Split) -> list[str]:
     """Finds the first layer that lets no gradient through, and the reason."""
-    network, recipe = model.network, model.info.recipe
+    network, recipe = model.network, model.metadata.recipe
     x = batch_last(probe.images)
-    outputs, ways_back = network.forward(x)
-    _, dy = model.loss.measure(outputs, probe.labels.repeat(model.architecture.votes))
-    gradients = network.gradients(ways_back, dy / dy.shape[1])
+    outputs, backward = network.forward(x)
+    _, dy = model.loss.loss_and_grad(outputs, probe.labels.repeat(model.size.votes))
+    _, gradients = backward(dy / dy.shape[1], need_dx=False)
 
     largest_input = 0.0  # that reaches the first layer that learns
-    for name, layer, y in network.trace(x):
-        if not largest_input and isinstance(layer, WeightedLayer) and layer.learned:
+    for layer, y in network.trace(x):
+        if not largest_input and layer.parameters:
             largest_input = float(np.abs(x).max())
         if isinstance(layer, Sigmoid | Tanh | ReLU) and (share := _flat_share(layer, x)) >= _NEARLY_ALL:
-            size = float(np.abs(gradients.get(f"{name}.weight", 0.0)).max())
+            size = float(np.abs(gradients.get(f"{layer.name}.weight", 0.0)).max())
             gradient = "zero" if size == 0 else f"at most {size:.1g}"
             units, state = (
                 ("ReLUs", "dead") if isinstance(layer, ReLU) else (f"{type(layer).__name__.lower()}s", "saturated")
             )
             return [
-                f"{share:.0%} of the {units} in {name} are {state}: "
+                f"{share:.0%} of the {units} in {layer.name} are {state}: "
                 f"their slope is flat, and the gradient of its weights is {gradient}.",
                 _cure(recipe, largest_input),
             ]
@@ -61,7 +60,9 @@ def _inspect_layers(model: Model, probe: Split) -> list[str]:
 
 
 def _flat_share(layer: Layer, x: Array) -> float:
-    flat = layer.forward(x)[1].to_input(np.ones_like(x)) < _FLAT
+    _, backward = layer.forward(x)
+    slopes, _ = backward(np.ones_like(x))
+    flat = slopes < _FLAT
     if isinstance(layer, ReLU):  # it is meant to be off for many images, and dead only if it is off for all
         return float(np.mean(flat.all(axis=(0, 2, 3) if x.ndim == 4 else 1)))
     return float(np.mean(flat))

@@ -8,18 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from mnistnn.core.errors import MnistnnError, warn
+from mnistnn.core.threads import thread_pool
 from mnistnn.data.dataset import Dataset
-from mnistnn.errors import MnistnnError, warn
-from mnistnn.evaluation import Source
-from mnistnn.model import Model, Point
+from mnistnn.data.sources import load_data
+from mnistnn.model.metadata import Point
+from mnistnn.model.model import Model
+from mnistnn.model.recipe import Data, Recipe, load_recipe
 from mnistnn.nn.layers import Array
-from mnistnn.recipe import Data, Recipe, load_recipe
-from mnistnn.sources import load_data
-from mnistnn.threads import team
-from mnistnn.training.backprop import Backpropagation
-from mnistnn.training.book_rule import BookRule
+from mnistnn.training.backprop import backprop_steps
+from mnistnn.training.book_rule import book_steps
 from mnistnn.training.calibration import fit_temperature
 from mnistnn.training.diagnosis import diagnose
+from mnistnn.training.evaluation import DataSource
 from mnistnn.training.plan import make_plan
 
 _HOPELESS_LOSS = 1e20  # behind saturated sigmoids a loss can be this large and never reach infinity
@@ -44,26 +45,22 @@ class Training:
         start: Model | None = None,
         threads: int | None = None,
     ) -> None:
-        self.dataset, self.threads = dataset, threads
+        self.dataset, self.rng, self.threads = dataset, rng, threads
         self.plan = make_plan(recipe, dataset, rng, start)
         self.model = self.plan.model
-        book = recipe.optimizer.type == "book"
-        train = self.plan.train
-        self.rule = BookRule(self.model, train) if book else Backpropagation(self.model, train, rng)
-        self.per_epoch = len(self.rule.samples)
         self.samples, self.seconds = 0, 0.0
         # For `until_all_right`: the sample counts at which the goal, and its lucky look-alike, came.
         self.all_right_at: int | None = None
         self.streak_at: int | None = None
         self._streak = 0
-        self._earlier = self.model.info.history[-1] if self.model.info.history else Point(0, 0, 0, 0)
+        self._earlier = self.model.metadata.history[-1] if self.model.metadata.history else Point(0, 0, 0, 0)
         self._count, self._loss, self._right = 0, 0.0, 0
 
     @classmethod
     def prepare(
         cls,
         recipe: str | Path | Recipe | None = None,
-        data: Source | None = None,
+        data: DataSource | None = None,
         *,
         seed: int = 0,
         start: Model | None = None,
@@ -72,31 +69,34 @@ class Training:
     ) -> "Training":
         """Fills in what was left out. With `start`, recipe and data default to that model's own."""
         if start and recipe is None:
-            recipe = start.info.recipe
+            recipe = start.metadata.recipe
             if data is not None:  # the old choice of classes and images belongs to the old data
                 recipe = replace(recipe, data=Data())
         if not isinstance(recipe, Recipe):
             recipe = load_recipe(recipe or "book")
         recipe = recipe.changed(settings)
         if not isinstance(data, Dataset):
-            data = load_data(data or (start.info if start else recipe.data).source, start.info.style if start else None)
+            data = load_data(
+                data or (start.metadata if start else recipe.data).source, start.metadata.image_stats if start else None
+            )
         recipe = recipe.changed({"source": data.source})
         training = cls(recipe, data, np.random.default_rng(seed), start=start, threads=threads)
         # Only a run from fresh weights can be replayed from its seed.
-        training.model.info = replace(training.model.info, seed=None if start else seed)
+        training.model.metadata = replace(training.model.metadata, seed=None if start else seed)
         return training
 
     def run(self) -> Iterator[Progress]:
-        began, length = time.perf_counter(), self.rule.length
-        with team(self.threads) as members:
-            steps = self.rule.steps(members)
+        began, length = time.perf_counter(), self.plan.length
+        with thread_pool(self.threads) as pool:
+            book = self.model.metadata.recipe.optimizer.type == "book"
+            steps = (book_steps if book else backprop_steps)(self.plan, self.rng, pool)
             while self.samples < length and self.all_right_at is None:
                 with np.errstate(all="ignore"):  # an overflow shows in the loss, which is checked
-                    losses, right = next(steps)
+                    losses, right, _ = next(steps)
                     self._take_in(losses, right)
-                epoch_ended = self.samples % self.per_epoch == 0
+                epoch_ended = self.samples % self.plan.per_epoch == 0
                 last = self.samples == length or self.all_right_at is not None
-                few_epochs = length <= _POINTS * self.per_epoch
+                few_epochs = length <= _POINTS * self.plan.per_epoch
                 due = last or self._count * _POINTS >= length or (epoch_ended and few_epochs)
                 point = self._record(validate=last or epoch_ended) if due else None
                 self.seconds = time.perf_counter() - began
@@ -105,14 +105,13 @@ class Training:
     def finish(self) -> list[str]:
         """Checks and calibrates the model. Returns what went wrong with the learning, if anything did."""
         with np.errstate(all="ignore"):
-            probe = self.plan.train.spread(200)
+            probe = self.plan.train.subsample(200)
             finite = all(np.isfinite(array).all() for array in self.model.network.arrays.values())
             if not (finite and np.isfinite(self.model.scores(probe.images, self.threads)).all()):
                 raise self._diverged()
             temperature = fit_temperature(self.plan, self.threads)
-            self.model.info = replace(self.model.info, temperature=temperature)
-            batch = min(self.model.info.recipe.batch_size, self.per_epoch)
-            return diagnose(self.model, probe, -(-self.samples // batch)) if self.samples else []
+            self.model.metadata = replace(self.model.metadata, temperature=temperature)
+            return diagnose(self.model, probe, -(-self.samples // self.plan.batch_size)) if self.samples else []
 
     def _take_in(self, losses: Array, right: Array) -> None:
         self.samples += len(losses)
@@ -121,15 +120,15 @@ class Training:
         self._right += int(np.count_nonzero(right))
         if not self._loss < _HOPELESS_LOSS * self._count:  # also true of nan
             raise self._diverged()
-        if self.model.info.recipe.until_all_right:
+        if self.model.metadata.recipe.until_all_right:
             self._watch_for_goal(right)
 
     def _watch_for_goal(self, right: Array) -> None:
         for index, hit in enumerate(right.tolist(), self.samples - len(right) + 1):
             self._streak = self._streak + 1 if hit else 0
-            if self.streak_at is None and self._streak == self.per_epoch:
+            if self.streak_at is None and self._streak == self.plan.per_epoch:
                 self.streak_at = index
-        if right.all() and self.rule.all_right():
+        if right.all() and self.plan.all_right():
             self.all_right_at = self.samples
 
     def _record(self, validate: bool) -> Point:
@@ -138,19 +137,19 @@ class Training:
             validation = float((self.model.labels(held_out.images, self.threads) == held_out.labels).mean())
         point = Point(
             self._earlier.samples + self.samples,
-            round(self._earlier.epoch + self.samples / self.per_epoch, 4),
+            round(self._earlier.epoch + self.samples / self.plan.per_epoch, 4),
             round(self._loss / self._count, 6),
             round(self._right / self._count, 6),
             validation,
         )
         self._count, self._loss, self._right = 0, 0.0, 0
-        self.model.info = replace(self.model.info, history=(*self.model.info.history, point))
+        self.model.metadata = replace(self.model.metadata, history=(*self.model.metadata.history, point))
         return point
 
     def _diverged(self) -> MnistnnError:
         return Diverged(
             f"The loss has diverged after {self.samples:,} samples, so training stopped and nothing was "
-            f"saved. Try a rate well below --lr {self.model.info.recipe.lr:g}, or a smaller --input-scale."
+            f"saved. Try a rate well below --lr {self.model.metadata.recipe.lr:g}, or a smaller --input-scale."
         )
 
 
@@ -160,7 +159,7 @@ class Diverged(MnistnnError):
 
 def train(
     recipe: str | Path | Recipe | None = None,
-    data: Source | None = None,
+    data: DataSource | None = None,
     *,
     seed: int = 0,
     start: Model | None = None,

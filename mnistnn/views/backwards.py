@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mnistnn.model import Model
-from mnistnn.nn.layers import Array, Sigmoid, Tanh
-from mnistnn.nn.network import Network, batch_last, input_gradient
+from mnistnn.model.model import Model
+from mnistnn.nn.layers import Array, Sigmoid, Tanh, batch_last
+from mnistnn.nn.sequential import Sequential
 
 _STEPS = 60
 _STEP = 0.15  # of full ink, at the pixel that moves most
@@ -18,14 +18,14 @@ def saliency(model: Model, images: Array, labels: Array) -> Array:
     left out, since its slope vanishes just where the network is sure.
     """
     layers = model.network.layers
-    network = Network(layers[:-1] if isinstance(layers[-1][1], Sigmoid | Tanh) else layers)
-    size, gradients = model.architecture.micro_batch, []
+    network = Sequential(layers[:-1] if isinstance(layers[-1], Sigmoid | Tanh) else layers)
+    size, gradients = model.size.micro_batch, []
     for start in range(0, len(images), size):
-        outputs, ways_back = network.forward(batch_last(images[start : start + size]))
-        wanted = labels[start : start + size].repeat(model.architecture.votes)
+        outputs, backward = network.forward(batch_last(images[start : start + size]))
+        wanted = labels[start : start + size].repeat(model.size.votes)
         dy = np.full_like(outputs, -1 / len(outputs))
         dy[wanted, np.arange(len(wanted))] += 1
-        gradients.append(input_gradient(ways_back, dy)[:, 0].transpose(2, 0, 1))
+        gradients.append(backward(dy)[0][:, 0].transpose(2, 0, 1))
     return np.concatenate(gradients)
 
 
@@ -38,16 +38,16 @@ def run_backwards(model: Model, labels: Array) -> Array:
     for name in ("dense2", "dense1"):
         signal = np.log(signal / (1 - signal)) @ model.network.arrays[f"{name}.weight"]
         signal = 0.01 + 0.98 * _stretch(signal)  # back into the range that a sigmoid can give
-    return signal.reshape(-1, *model.info.style.shape)
+    return signal.reshape(-1, *model.metadata.image_stats.shape)
 
 
-def climb(model: Model, labels: Array) -> Array:
+def activation_maximization(model: Model, labels: Array) -> Array:
     """Backquery for any network, by gradient ascent on the pixels: (labels, height, width), 0 to 255.
 
     Left to itself, the ascent finds speckle. So each step is blurred, counts for less towards the
     edges, and is measured on a noisy copy that is moved by up to a pixel.
     """
-    rng, (height, width) = np.random.default_rng(0), model.info.style.shape
+    rng, (height, width) = np.random.default_rng(0), model.metadata.image_stats.shape
     middle = np.outer(np.hanning(height + 2)[1:-1], np.hanning(width + 2)[1:-1]).astype(np.float32)
     ink = np.tile(0.3 * middle, (len(labels), 1, 1))
     for _ in range(_STEPS):

@@ -12,14 +12,14 @@ from flask import Flask, Response, abort, render_template, request
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 from werkzeug.serving import BaseWSGIServer, make_server
 
-from mnistnn import limits
-from mnistnn.errors import MnistnnError
-from mnistnn.model import Model
+from mnistnn.core import limits
+from mnistnn.core.errors import MnistnnError
+from mnistnn.handwriting.reading import read_picture
+from mnistnn.model.model import Model
 from mnistnn.nn.layers import Array
-from mnistnn.reading import read_picture
-from mnistnn.views.inside import stages
+from mnistnn.views.context import percent
+from mnistnn.views.inside import layer_activations
 from mnistnn.views.pictures import paper_png, signed_png
-from mnistnn.views.subject import percent
 
 LOOPBACK = "127.0.0.1"
 _BARS = 10
@@ -34,7 +34,7 @@ def make_app(model: Model, name: str) -> Flask:
     # Another site can point a name of its own at this machine, but it then shows in the Host header.
     app.config.update(TRUSTED_HOSTS=[LOOPBACK, "localhost"], MAX_CONTENT_LENGTH=limits.UPLOAD_BYTES)
     one_at_a_time = threading.Lock()  # a large photo needs much memory
-    shape = model.info.style.shape
+    shape = model.metadata.image_stats.shape
 
     @app.before_request
     def refuse_other_sites() -> None:
@@ -119,14 +119,14 @@ def _bars(model: Model, shares: Array) -> list[Json]:
 
 
 def _inside(model: Model, image: Array) -> Json:
-    layers, traced = [], stages(model, image)
+    layers, traced = [], layer_activations(model, image)
     aspect = max(1, 5 / len(traced))  # the fewer the layers, the wider each one's place
-    for stage in traced:
-        sheet = stage.sheet(20 if stage.values.ndim == 1 and stage.values.size <= 16 else aspect)
+    for activation in traced:
+        sheet = activation.sheet(20 if activation.values.ndim == 1 and activation.values.size <= 16 else aspect)
         layers.append(
             {
-                "name": stage.name,
-                "kind": stage.kind,
+                "name": activation.name,
+                "kind": activation.kind,
                 "size": sheet.caption,
                 "picture": signed_png(sheet.values),
             }

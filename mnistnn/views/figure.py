@@ -13,8 +13,8 @@ from matplotlib.font_manager import FontProperties, findfont, findSystemFonts, f
 from matplotlib.text import Text
 from matplotlib.ticker import FixedFormatter, Formatter, FuncFormatter, NullFormatter
 
-from mnistnn.errors import MnistnnError, listing, warn
-from mnistnn.files import write_whole
+from mnistnn.core.errors import MnistnnError, listing, warn
+from mnistnn.core.files import write_whole
 from mnistnn.views.pictures import BLUE, FAINT, GREEN, INK, MUTED, RED
 
 FORMATS = (".png", ".svg", ".pdf")

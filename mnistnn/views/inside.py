@@ -6,15 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mnistnn.model import Model
+from mnistnn.model.model import Model
 from mnistnn.nn.convolution import Convolution
-from mnistnn.nn.layers import Array, Dense, ReLU, Sigmoid, Tanh
-from mnistnn.nn.pooling import MaxPool
+from mnistnn.nn.layers import Array, Dense
 from mnistnn.views.pictures import columns_for, mosaic
 
 _MOST_TILES = 256
 _MOST_VALUES = 200_000  # in one picture
-_ACTIVATIONS = {ReLU: "ReLU", Sigmoid: "sigmoid", Tanh: "tanh"}
 
 
 class Sheet(NamedTuple):
@@ -25,7 +23,7 @@ class Sheet(NamedTuple):
     values: Array  # (height, width), with nan for gaps
 
 
-class Stage(NamedTuple):
+class Activation(NamedTuple):
     """What one layer makes of one image."""
 
     name: str
@@ -52,45 +50,34 @@ class Stage(NamedTuple):
         return Sheet(self.name, self.size + _part(len(cells), len(self.values)), grid)
 
 
-def stages(model: Model, image: Array) -> list[Stage]:
+def layer_activations(model: Model, image: Array) -> list[Activation]:
     """Every layer after the input, except those that only rearrange their values."""
     traced = model.trace(image)
-    return [Stage(name, kind, traced[name]) for name, kind in layer_kinds(model).items()]
+    return [Activation(name, kind, traced[name]) for name, kind in layer_kinds(model).items()]
 
 
 def layer_kinds(model: Model) -> dict[str, str]:
     """What each named layer does, in a few words."""
-    kinds = {}
-    for name, group in groupby(model.network.layers, key=lambda named: named[0]):
-        words = []
-        for _, layer in group:
-            if isinstance(layer, Convolution):
-                words.append("{}×{} filters".format(*layer.weight.shape[2:]))
-            elif isinstance(layer, MaxPool):
-                words.append("{}×{} max-pooling".format(*layer.window))
-            elif isinstance(layer, Dense):
-                words.append("dense")
-            elif isinstance(layer, ReLU | Sigmoid | Tanh):
-                words.append(_ACTIVATIONS[type(layer)])
-        if words:
-            kinds[name] = ", ".join(words)
-    return kinds
+    groups = groupby(model.network.walk(), key=lambda layer: layer.name)
+    kinds = {name: ", ".join(filter(None, (layer.describe() for layer in group))) for name, group in groups}
+    return {name: kind for name, kind in kinds.items() if kind}
 
 
 def convolutions(model: Model) -> list[tuple[str, Convolution]]:
-    return [(name, layer) for name, layer in model.network.layers if isinstance(layer, Convolution)]
+    return [(layer.name, layer) for layer in model.network.walk() if isinstance(layer, Convolution)]
 
 
 def weight_sheets(model: Model, aspect: float) -> list[Sheet]:
     """A picture for each layer that has weights."""
     sheets = []
-    layers = [named for named in model.network.layers if isinstance(named[1], Convolution | Dense)]
-    for name, _ in layers:
-        weight = model.network.arrays[f"{name}.weight"]
+    for layer in model.network.walk():
+        if not isinstance(layer, Convolution | Dense):
+            continue
+        name, weight = layer.name, layer.weight
         if weight.ndim == 4:
             sheets.append(filter_sheet(name, weight, aspect))
-        elif not sheets and weight.shape[1] == math.prod(model.info.style.shape):
-            shown = first_few(weight.reshape(-1, *model.info.style.shape))
+        elif not sheets and weight.shape[1] == math.prod(model.metadata.image_stats.shape):
+            shown = first_few(weight.reshape(-1, *model.metadata.image_stats.shape))
             caption = f"each of {len(weight):,} units' weights, laid out as the image"
             sheets.append(Sheet(name, caption + _part(len(shown), len(weight)), mosaic(shown, aspect)))
         else:

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mnistnn.evaluation import Evaluation
-from mnistnn.metrics import SIGNIFICANCE, paired_test
 from mnistnn.nn.layers import Array
+from mnistnn.training.evaluation import Evaluation
+from mnistnn.training.metrics import SIGNIFICANCE, paired_test
 
 SQUARES, ASCII = "□■", ".X"  # right, wrong
 ROW = 50

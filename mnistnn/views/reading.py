@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps, PngImagePlugin
 
-from mnistnn.errors import MnistnnError
-from mnistnn.files import check_output, write_whole
+from mnistnn.core.errors import MnistnnError
+from mnistnn.core.files import check_output, write_whole
 from mnistnn.handwriting.picture import Picture, open_picture
-from mnistnn.reading import Digit, Reading
+from mnistnn.handwriting.reading import Digit, Reading
 from mnistnn.views.pictures import BLUE, FAINT, INK, MUTED, RED
 
 _MOST_TILES = 120

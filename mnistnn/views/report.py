@@ -12,11 +12,11 @@ from PIL import Image
 from mnistnn import __version__
 from mnistnn.nn.layers import Array
 from mnistnn.views.charts import Chart, Line
+from mnistnn.views.context import ViewContext, file_name, percent
 from mnistnn.views.inside import layer_kinds, weight_sheets
 from mnistnn.views.marks import marks
 from mnistnn.views.pictures import paper_png, signed_png
 from mnistnn.views.robustness import robustness
-from mnistnn.views.subject import Subject, file_name, percent
 
 # These keep the file to a few megabytes, whatever the model and the data.
 _MOST_MARKS = 120_000
@@ -29,7 +29,7 @@ _MOST_NAME = 80  # letters of a class name
 _ROW, _SPRITE_COLUMNS = 100, 50
 
 
-def report(subject: Subject) -> str:
+def report(context: ViewContext) -> str:
     pages = Environment(
         loader=PackageLoader("mnistnn.views", ""),
         autoescape=True,
@@ -44,25 +44,25 @@ def report(subject: Subject) -> str:
         "picture": lambda image: paper_png(_thumbnails(image[None], 2 * _THUMBNAIL_SIDE)[0]),
         "signed_picture": signed_png,
     }
-    model, result = subject.model, subject.evaluation
-    recipe = model.info.recipe
+    model, result = context.model, context.evaluation
+    recipe = model.metadata.recipe
     recipe = replace(recipe, data=replace(recipe.data, source=file_name(recipe.data.source)))
-    trials, disturbed = robustness(model, subject.exam.split)
+    trials, disturbed = robustness(model, context.eval_set.split)
     sheets = weight_sheets(model, 2.2)
     return pages.get_template("templates/report.html").render(
         version=__version__,
-        name=subject.name,
+        name=context.name,
         model=model,
-        trained_on=file_name(model.info.source),
+        trained_on=file_name(model.metadata.source),
         recipe=recipe,
         layers=layer_kinds(model),
-        exam=subject.exam,
+        eval_set=context.eval_set,
         result=result,
-        curves=_curves(subject),
+        curves=_curves(context),
         mark_rows=_mark_rows(result.right[:_MOST_MARKS]),
         most_marks=_MOST_MARKS,
-        confusion=_confusion(subject),
-        mistakes=subject.worst_mistakes(_MOST_MISTAKES),
+        confusion=_confusion(context),
+        mistakes=context.worst_mistakes(_MOST_MISTAKES),
         sheets=sheets[:_MOST_LAYERS],
         weighted_layers=len(sheets),
         trials=[
@@ -76,8 +76,8 @@ def report(subject: Subject) -> str:
     )
 
 
-def _curves(subject: Subject) -> list[Chart]:
-    history, (unit, places) = subject.model.info.history, subject.progress()
+def _curves(context: ViewContext) -> list[Chart]:
+    history, (unit, places) = context.model.metadata.history, context.progress()
     if not history:
         return []
     accuracy = [Line("training", places, [point.accuracy for point in history])]
@@ -97,16 +97,16 @@ def _mark_rows(right: Array) -> dict[int, Markup]:
     }
 
 
-def _confusion(subject: Subject) -> dict[str, Any]:
+def _confusion(context: ViewContext) -> dict[str, Any]:
     """The matrix, and the images behind its cells as one picture from which the page cuts them."""
-    split, (shown, counts) = subject.exam.split, subject.confusion()
+    split, (shown, counts) = context.eval_set.split, context.confusion()
     wrong = counts * ~np.eye(len(shown), dtype=bool)
     wanted = np.where(wrong, wrong, counts.clip(max=_RIGHT_PER_CELL))
     # The fullest cells give way first.
     sizes = wanted[wanted > 0]
     most = next((n for n in range(_MOST_THUMBNAILS, 1, -1) if sizes.clip(max=n).sum() <= _MOST_THUMBNAILS), 1)
 
-    keys = split.labels.astype(np.intp) * len(split.classes) + subject.evaluation.answers
+    keys = split.labels.astype(np.intp) * len(split.classes) + context.evaluation.answers
     order = np.argsort(keys, kind="stable")
     starts = np.searchsorted(keys[order], shown[:, None] * len(split.classes) + shown)
     numbers: list[int] = []

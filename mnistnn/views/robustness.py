@@ -6,9 +6,9 @@ import numpy as np
 
 from mnistnn.data.augmentation import affine_maps, warp
 from mnistnn.data.dataset import Split
-from mnistnn.metrics import wilson_interval
-from mnistnn.model import Model
+from mnistnn.model.model import Model
 from mnistnn.nn.layers import Array
+from mnistnn.training.metrics import wilson_interval
 
 _MOST_IMAGES, _FEWEST_IMAGES = 1000, 100
 # Between those two, large networks and large images get fewer, so that the work stays about the same.
@@ -28,7 +28,7 @@ class Trial(NamedTuple):
 
 def robustness(model: Model, split: Split) -> tuple[list[Trial], int]:
     """The trials, and the number of images in each. They are the same images for every amount."""
-    affordable = min(_MULTIPLICATIONS / model.architecture.multiplications, _PIXELS / split.images[0].size)
+    affordable = min(_MULTIPLICATIONS / model.size.multiplications, _PIXELS / split.images[0].size)
     count = min(len(split), max(_FEWEST_IMAGES, min(_MOST_IMAGES, int(affordable) // 100 * 100)))
     sample = split.hold_out(count)[1]
     pixel = max(1, round(max(split.images.shape[1:]) / 28))

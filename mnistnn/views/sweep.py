@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterator, Sequence
 
-from mnistnn.sweep import Row, spell
+from mnistnn.training.sweep import Row, spell
 from mnistnn.views.marks import table
 
 _WORDS = {"best": "best", "worse": "worse", "noise": "within noise", "unknown": "", "diverged": "diverged"}

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import xlsxwriter
 from xlsxwriter.utility import xl_col_to_name
 
-from mnistnn.errors import MnistnnError
+from mnistnn.core.errors import MnistnnError
 from mnistnn.nn.layers import Array
 
 BLUE, ORANGE, GREY = "#5B9BD5", "#ED9550", "#666666"

@@ -5,14 +5,14 @@ from itertools import islice
 
 import numpy as np
 
-from mnistnn import limits
-from mnistnn.errors import MnistnnError
+from mnistnn.core import limits
+from mnistnn.core.errors import MnistnnError
 from mnistnn.export.workbook.cells import BLUE, SMALL, WIDE, WIDER, Block, Book, around, check_formula
 from mnistnn.export.workbook.samples import Samples, add_pixels_sheet, add_samples_sheet, pixel_grid
 from mnistnn.export.workbook.stages import Stage, stages_of
-from mnistnn.model import Model
+from mnistnn.model.model import Model
 from mnistnn.nn.convolution import Convolution
-from mnistnn.nn.layers import Array, Scale, WeightedLayer
+from mnistnn.nn.layers import Array, Scale
 from mnistnn.nn.losses import CrossEntropy
 
 _REMEDY = "Export it as .onnx, or train a smaller one, such as --config fast."
@@ -25,7 +25,7 @@ def check_size(model: Model) -> None:
         raise MnistnnError(
             f"The model has {weights:,} weights; a workbook's limit is {limits.WORKBOOK_WEIGHTS:,}. {_REMEDY}"
         )
-    blank = np.zeros(model.info.style.shape, np.uint8)
+    blank = np.zeros(model.metadata.image_stats.shape, np.uint8)
     stages = stages_of(model, blank, pixel_grid(blank))
     formulas = 2 * blank.size + sum(stage.cost for stage in stages) + stages[-1].values.size
     if formulas > limits.WORKBOOK_FORMULAS:
@@ -46,9 +46,9 @@ def add_network_sheets(
     scores = _add_scores_sheet(book, model, stages[-1], image)
     _show_answer(book, beside, model.classes, scores)
     for stage in stages:
-        if isinstance(stage.main, WeightedLayer) and stage.units:
+        if stage.units:
             classes = model.classes if stage is stages[-1] else ()
-            _add_weights_sheet(book, stage, stage.main.weight, links or {}, classes)
+            _add_weights_sheet(book, stage, next(iter(stage.main.arrays.values())), links or {}, classes)
     add_samples_sheet(book, samples)
 
 

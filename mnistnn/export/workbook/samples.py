@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mnistnn.errors import MnistnnError, warn
-from mnistnn.evaluation import Source, set_exam
+from mnistnn.core.errors import MnistnnError, warn
 from mnistnn.export.workbook.cells import SQUARE, Block, Book, around, tiles
-from mnistnn.model import Model
+from mnistnn.model.model import Model
 from mnistnn.nn.layers import Array
+from mnistnn.training.evaluation import DataSource, select_eval_set
 
 _PLAIN, _MISREAD, _SEARCHED, _CELLS = 20, 4, 500, 20_000
 
@@ -19,11 +19,11 @@ class Samples(NamedTuple):
     origin: str
 
 
-def choose_samples(model: Model, data: Source | None) -> Samples:
+def choose_samples(model: Model, data: DataSource | None) -> Samples:
     """A few images of each class, a few that the model misreads, and a blank one to draw on."""
-    blank = np.zeros((1, *model.info.style.shape), np.uint8)
+    blank = np.zeros((1, *model.metadata.image_stats.shape), np.uint8)
     try:
-        exam = set_exam([model], data, seen_too=True, quiet=True)
+        eval_set = select_eval_set([model], data, seen_too=True, quiet=True)
     except MnistnnError as error:
         if data:
             raise
@@ -32,14 +32,14 @@ def choose_samples(model: Model, data: Source | None) -> Samples:
         stroke[:, height // 5 : height - height // 5, max(0, width // 2 - 1) : width // 2 + 1] = 255
         return Samples(np.concatenate([stroke, blank]), ["a stroke", "blank"], "no data set")
 
-    split, room = exam.split, max(1, _CELLS // blank.size)
+    split, room = eval_set.split, max(1, _CELLS // blank.size)
     plain = split.first_per_class(-(-_PLAIN // len(split.classes))).take(slice(min(_PLAIN, room)))
     rest = split.take(slice(_PLAIN, _SEARCHED))
     wrong = np.flatnonzero(model.predict(rest.images) != rest.names)
     misread = rest.take(wrong[: min(_MISREAD, room - len(plain))])
     kinds = [*plain.names, *(f"{name}, a hard one" for name in misread.names)]
     names = [f"sample {number} ({kind[:100]})" for number, kind in enumerate(kinds, 1)]
-    return Samples(np.concatenate([plain.images, misread.images, blank]), [*names, "blank"], str(exam))
+    return Samples(np.concatenate([plain.images, misread.images, blank]), [*names, "blank"], str(eval_set))
 
 
 def pixel_grid(image: Array) -> Block:

@@ -7,8 +7,9 @@ from itertools import groupby
 
 import numpy as np
 
+from mnistnn.core.errors import MnistnnError
 from mnistnn.export.workbook.cells import Block, around, tiles
-from mnistnn.model import Model
+from mnistnn.model.model import Model
 from mnistnn.nn import layers as nn
 from mnistnn.nn.convolution import Convolution
 from mnistnn.nn.layers import Array
@@ -21,6 +22,7 @@ _ACTIVATIONS: dict[type, tuple[str, str]] = {
     nn.Sigmoid: (SIGMOID, "the sigmoid, which squeezes it between 0 and 1"),
     nn.Tanh: ("TANH({})", "tanh, which squeezes it between -1 and 1"),
 }
+_KNOWN = {nn.Scale, nn.Flatten, nn.Dense, nn.Bias, nn.Dropout, nn.SeparateMaps, Convolution, MaxPool, *_ACTIVATIONS}
 _SCREEN = 62  # small cells that fit across
 
 
@@ -40,7 +42,7 @@ class Stage:
 
     @cached_property
     def bias(self) -> Array | None:
-        return next((layer.weight for layer in self.layers if isinstance(layer, nn.Bias)), None)
+        return next((layer.bias for layer in self.layers if isinstance(layer, nn.Bias)), None)
 
     @cached_property
     def blocks(self) -> list[Block]:
@@ -57,8 +59,8 @@ class Stage:
         """The weights of each filter or unit: a block for each map that it reads, or one for a vector."""
         corner = Block(f"{self.name} weights", 4, 3)
         match self.main:
-            case nn.Scale(weight) if weight.any():
-                return [[corner.part(0, 0, *weight.shape)]]
+            case nn.Scale(offset=offset) if offset.any():
+                return [[corner.part(0, 0, *offset.shape)]]
             case Convolution(weight):
                 _, channels, height, width = weight.shape
                 pattern = tiles(corner.part(0, 0, height, width), channels, _across(width))
@@ -159,8 +161,10 @@ class Stage:
 
 def stages_of(model: Model, image: Array, pixels: Block) -> list[Stage]:
     trace, stages, sources = model.trace(image), [], [pixels]
-    for name, named in groupby(model.network.layers, key=lambda pair: pair[0]):
-        layers, values = [layer for _, layer in named], trace[name]
+    for name, group in groupby(model.network.walk(), key=lambda layer: layer.name):
+        layers, values = list(group), trace[name]
+        if unknown := [type(layer).__name__ for layer in layers if type(layer) not in _KNOWN]:
+            raise MnistnnError(f"A workbook has no formulas for the {unknown[0]} layer in {name}. Export it as .onnx.")
         if is_vector := values.ndim < 3:
             values = np.atleast_2d(values)[..., None]
         stages.append(Stage(name, layers, values, is_vector, sources))

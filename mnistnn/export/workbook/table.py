@@ -21,7 +21,7 @@ class Group(NamedTuple):
     start: Array | None = None  # of weights: their values before the first step
 
 
-class Table:
+class UpdateTable:
     """Templates say {now} and {before} for row numbers, and {0}, {1}, ... for the rows of the image."""
 
     def __init__(self, groups: dict[str, Group]) -> None:

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from mnistnn import limits
-from mnistnn.errors import MnistnnError, listing
-from mnistnn.evaluation import Source
+from mnistnn.core import limits
+from mnistnn.core.errors import MnistnnError, listing
 from mnistnn.export.workbook.cells import BLUE, ORANGE, SQUARE, WIDE, WIDER, Block, Book, around, tiles
 from mnistnn.export.workbook.network_sheets import add_network_sheets, check_size
 from mnistnn.export.workbook.replay import Replay, check_recipe, replay
 from mnistnn.export.workbook.samples import choose_samples, shade_ink
 from mnistnn.export.workbook.start_sheet import StartSheet
-from mnistnn.export.workbook.table import Table
+from mnistnn.export.workbook.table import UpdateTable
 from mnistnn.export.workbook.updates import filters_table, maps_table
-from mnistnn.model import Model
+from mnistnn.model.model import Model
+from mnistnn.training.evaluation import DataSource
 
 _USUAL_CELLS, _MOST_COLUMNS, _POINTS = 300_000, 16_384, 25
 
@@ -33,15 +33,15 @@ _TRY_BOTH = [
 ]
 
 
-def training_workbook(model: Model, data: Source | None = None, steps: int | None = None) -> bytes:
+def training_workbook(model: Model, data: DataSource | None = None, steps: int | None = None) -> bytes:
     """The contents of an `.xlsx` file with a row of formulas for each of `steps` updates."""
     check_recipe(model)
     check_size(model)
     run, book = replay(model, data, count_steps(model, steps)), Book()
-    start = StartSheet(book, f"The network “{model.info.recipe.name}” learns in live formulas, without macros.")
+    start = StartSheet(book, f"The network “{model.metadata.recipe.name}” learns in live formulas, without macros.")
     start.heading("Settings and results")
     book.control(start.cell("Learning rate", "The size of each step downhill."), "LearningRate", run.rate)
-    book.control(start.cell("Input scale", "Multiplies every pixel."), "InputScale", model.info.recipe.input.scale)
+    book.control(start.cell("Input scale", "Multiplies every pixel."), "InputScale", model.metadata.recipe.input.scale)
 
     learns_filters = "conv1.weight" in run.start
     table = (_add_filter_training if learns_filters else _add_map_training)(book, run)
@@ -57,7 +57,7 @@ def training_workbook(model: Model, data: Source | None = None, steps: int | Non
 
 def count_steps(model: Model, wanted: int | None) -> int:
     """Bounds the cells of the table, and of the images that it reads."""
-    arrays = model.network.learned
+    arrays = model.network.parameters
     (hidden, inputs), classes = arrays["dense1.weight"].shape, len(model.classes)
     columns = 5 + inputs + hidden + 2 * classes + 2 * sum(array.size for array in arrays.values())
     others = 0
@@ -80,7 +80,7 @@ def count_steps(model: Model, wanted: int | None) -> int:
     return wanted
 
 
-def _add_map_training(book: Book, run: Replay) -> Table:
+def _add_map_training(book: Book, run: Replay) -> UpdateTable:
     count, size = run.samples.shape
     maps = Block("Maps", 4, 1, count, 1 + size)
     table = maps_table(run, maps)
@@ -95,7 +95,7 @@ def _add_map_training(book: Book, run: Replay) -> Table:
     return table
 
 
-def _add_filter_training(book: Book, run: Replay) -> Table:
+def _add_filter_training(book: Book, run: Replay) -> UpdateTable:
     count, height, width = run.samples.shape
     images = tiles(Block("Images", 4, 1, height, width), count, across=1)
     places = images[0].part(0, width + 2, *run.window)
@@ -112,7 +112,7 @@ def _add_filter_training(book: Book, run: Replay) -> Table:
     return table
 
 
-def _add_curve(book: Book, start: StartSheet, table: Table) -> None:
+def _add_curve(book: Book, start: StartSheet, table: UpdateTable) -> None:
     """Means over stretches of the table, and their chart on the first sheet."""
     stretches = np.array_split(np.arange(table.steps), max(1, min(_POINTS, table.steps // 20)))
     count = len(stretches)
@@ -144,11 +144,11 @@ def _add_curve(book: Book, start: StartSheet, table: Table) -> None:
 
 
 def _about(model: Model, run: Replay) -> list[tuple[str, str]]:
-    steps, seed, recipe = len(run.order), model.info.seed or 0, model.info.recipe
+    steps, seed, recipe = len(run.order), model.metadata.seed or 0, model.metadata.recipe
     story = f"{steps:,} steps of plain gradient descent, one sample each, from the fresh weights of seed {seed}."
     if run.is_own_run:
         story += " They replay the model's own training"
-        story += f", which took {model.info.history[-1].samples:,}." if model.info.history else "."
+        story += f", which took {model.metadata.history[-1].samples:,}." if model.metadata.history else "."
     elif recipe.optimizer.type != "sgd" or recipe.batch_size > 1:
         story += f" The model itself used {recipe.optimizer.type} on batches of {recipe.batch_size},"
         story += " so its weights differ from these."

@@ -8,7 +8,7 @@ from xlsxwriter.utility import xl_col_to_name
 from mnistnn.export.workbook.cells import Block
 from mnistnn.export.workbook.replay import Replay
 from mnistnn.export.workbook.stages import SIGMOID
-from mnistnn.export.workbook.table import Group, Table
+from mnistnn.export.workbook.table import Group, UpdateTable
 
 _ARRAYS = {  # the letter and the name of each learned array
     "conv1.weight": ("F", "filters"),
@@ -19,9 +19,9 @@ _ARRAYS = {  # the letter and the name of each learned array
 }
 
 
-def maps_table(run: Replay, maps: Block) -> Table:
+def maps_table(run: Replay, maps: Block) -> UpdateTable:
     """For `lines`. Each row of `maps` is a sample: its class, then its unscaled values."""
-    table = Table(_opening(run) | _dense_groups(run) | _weight_groups(run))
+    table = UpdateTable(_opening(run) | _dense_groups(run) | _weight_groups(run))
     look_up = f"INDEX({maps.fixed},{table.now('sample')}"
     table.define("class", [f"{look_up},1)"])
     table.define("x", (f"{look_up},{i + 2})*InputScale" for i in range(table.size("x"))))
@@ -29,7 +29,7 @@ def maps_table(run: Replay, maps: Block) -> Table:
     return table
 
 
-def filters_table(run: Replay, image: Block, places: Block) -> Table:
+def filters_table(run: Replay, image: Block, places: Block) -> UpdateTable:
     """For `learned-filters`. `image` gives the columns of every image; `places` numbers a window's cells."""
     (height, width), record = run.window, run.record
     filters, _, kernel_height, kernel_width = run.start["conv1.weight"].shape
@@ -63,7 +63,7 @@ def filters_table(run: Replay, image: Block, places: Block) -> Table:
         "row": Group("The winner's row", _labels("row ", count), record["winner"] % height + 1),
         "column": Group("The winner's column", _labels("column ", count), record["winner"] // height + 1),
     }
-    table = Table(_opening(run) | _dense_groups(run) | backwards | _weight_groups(run))
+    table = UpdateTable(_opening(run) | _dense_groups(run) | backwards | _weight_groups(run))
     sums = [answers(f, *corner) for f in range(filters) for corner in corners]
     # The doubled braces become those of an array formula.
     table.define("x", (f"{{{{=MAX({answer})}}}}" for answer in sums))
@@ -112,7 +112,7 @@ def _weight_groups(run: Replay) -> dict[str, Group]:
     return gradients | weights
 
 
-def _define_dense(table: Table, run: Replay) -> None:
+def _define_dense(table: UpdateTable, run: Replay) -> None:
     now, before = table.now, table.before
     for layer, source, activation in [("dense1", "x", SIGMOID), ("dense2", "dense1", "{}")]:
         units, inputs = range(table.size(layer)), table.size(source)
@@ -139,7 +139,7 @@ def _define_dense(table: Table, run: Replay) -> None:
         table.define(key, (f"{before(key, i)}-LearningRate*{now(gradient, i)}" for i in range(start.size)))
 
 
-def _blame(table: Table, layer: str, i: int, inputs: int) -> str:
+def _blame(table: UpdateTable, layer: str, i: int, inputs: int) -> str:
     """The gradient at input i of a dense layer: each unit's δ times the weight that joins them."""
     units = range(table.size(layer))
     return "+".join(

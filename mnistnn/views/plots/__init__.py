@@ -1,13 +1,13 @@
-"""The views of `mnistnn visualize --show`. Each makes a figure of a `Subject`."""
+"""The views of `mnistnn visualize --show`. Each makes a figure of a `ViewContext`."""
 
 from collections.abc import Callable
 
 from matplotlib.figure import Figure
 
+from mnistnn.views.context import ViewContext
 from mnistnn.views.plots import activations, answers, learning, pixels, weights
-from mnistnn.views.subject import Subject
 
-VIEWS: dict[str, Callable[[Subject], Figure]] = {
+VIEWS: dict[str, Callable[[ViewContext], Figure]] = {
     "marks": answers.marks,
     "mistakes": answers.mistakes,
     "confusion": answers.confusion,

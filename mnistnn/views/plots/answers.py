@@ -7,8 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
-from mnistnn.errors import MnistnnError
+from mnistnn.core.errors import MnistnnError
 from mnistnn.nn.layers import Array
+from mnistnn.views.context import ViewContext, percent
 from mnistnn.views.pictures import BLUE, FAINT, GREEN, INK, MUTED, RED
 from mnistnn.views.plots.parts import (
     AMOUNT,
@@ -20,22 +21,21 @@ from mnistnn.views.plots.parts import (
     show_signed,
     slide,
 )
-from mnistnn.views.subject import Subject, percent
 
 _OUTLINED = 20_000  # more marks than this are too small for outlines
 _NUMBERED = 26  # and more classes than this leave no room for the counts
 _VOTES_AT_ONCE = 1024
 
 
-def marks(subject: Subject) -> Figure:
-    result = subject.evaluation
+def marks(context: ViewContext) -> Figure:
+    result = context.evaluation
     widths = (10, 20, 50, 100, 200, 500, 1000, 2000)
     columns = next((width for width in widths if width**2 >= 2 * result.total), widths[-1])
     rows = -(-result.total // columns)
     figure = slide(
-        subject,
+        context,
         f"{result.correct:,} of {result.total:,} right ({result.performance:.2%})",
-        f"a mark for each of {subject.exam}. □ right, ■ wrong.",
+        f"a mark for each of {context.eval_set}. □ right, ■ wrong.",
         1.5 + (WIDTH - 1.2) * rows / columns,
     )
     grid = np.full((rows, columns), np.nan, np.float32)
@@ -58,36 +58,36 @@ def marks(subject: Subject) -> Figure:
     return figure
 
 
-def mistakes(subject: Subject) -> Figure:
-    result, worst = subject.evaluation, subject.worst_mistakes(40)
+def mistakes(context: ViewContext) -> Figure:
+    result, worst = context.evaluation, context.worst_mistakes(40)
     wrong = result.total - result.correct
     if not worst:
-        return slide(subject, "No mistakes", f"every answer is right on {subject.exam}.", 1.3)
+        return slide(context, "No mistakes", f"every answer is right on {context.eval_set}.", 1.3)
     some = f"The {len(worst)} most confident of {wrong:,}" if wrong > len(worst) else f"{wrong}"
-    names = short_names(subject.model.classes, 13)
+    names = short_names(context.model.classes, 13)
     lines = 1 if max(map(len, names)) <= 3 else 2
     figure = slide(
-        subject,
+        context,
         f"{some} mistake{'s' * (wrong > 1)}",
-        f"{subject.exam}. Above: true class → answer. Below: image number and confidence.",
+        f"{context.eval_set}. Above: true class → answer. Below: image number and confidence.",
         1.1 + (1.4 + 0.2 * lines) * -(-len(worst) // 10),
     )
     for axes, mistake in zip(gallery(figure, len(worst), 10, lines), worst, strict=True):
-        show_pixels(axes, subject.exam.split.images[mistake.number])
+        show_pixels(axes, context.eval_set.split.images[mistake.number])
         title = (" → " if lines == 1 else "\n→ ").join((names[mistake.true], names[mistake.answer]))
         axes.set_title(title, size=14 if lines == 1 else 9.5, pad=4)
         below(axes, f"#{mistake.number}  {percent(mistake.confidence)}")
     return figure
 
 
-def confusion(subject: Subject) -> Figure:
-    (shown, counts), classes = subject.confusion(), subject.exam.split.classes
+def confusion(context: ViewContext) -> Figure:
+    (shown, counts), classes = context.confusion(), context.eval_set.split.classes
     part = f" Shown: the {len(shown)} most confused of {len(classes):,} classes." * (len(shown) < len(classes))
     few = len(shown) <= _NUMBERED
     figure = slide(
-        subject,
+        context,
         "What is taken for what",
-        f"{subject.evaluation.performance:.2%} right on {subject.exam}.{part}",
+        f"{context.evaluation.performance:.2%} right on {context.eval_set}.{part}",
         7.2 if few else 10,
     )
     matrix, side = figure.subplots(1, 2, width_ratios=(3 if few else 5, 1.5))
@@ -121,14 +121,14 @@ def _commonest(axes: Axes, wrong: Array, names: list[str], most: int) -> None:
     axes.set_title("Commonest mistakes" if len(cells) else "No mistakes", loc="left")
 
 
-def votes(subject: Subject) -> Figure:
-    model, voters = subject.model, subject.model.architecture.votes
+def votes(context: ViewContext) -> Figure:
+    model, voters = context.model, context.model.size.votes
     if voters == 1:
         raise MnistnnError(
-            f"{subject.name} casts one vote per image. Only a recipe with separate-maps, such as `lines`, "
+            f"{context.name} casts one vote per image. Only a recipe with separate-maps, such as `lines`, "
             "has a vote for each map. Try --show activations."
         )
-    split, first = subject.exam.split, subject.chosen()[0]
+    split, first = context.eval_set.split, context.chosen()[0]
     right = np.zeros(voters)
     for start in range(0, len(split), _VOTES_AT_ONCE):
         piece = split.take(slice(start, start + _VOTES_AT_ONCE))
@@ -137,17 +137,17 @@ def votes(subject: Subject) -> Figure:
     rows, shown = min(voters, 8), split.take(slice(first, first + 9))
     part = f" Shown: the first {rows} of {voters} maps." * (rows < voters)
     figure = slide(
-        subject,
+        context,
         "Each map votes, and their mean decides",
-        f"{right.mean() / len(split):.1%} right per map and {subject.evaluation.performance:.1%} per image, "
-        f"on {subject.exam}. Wrong votes are red.{part}",
+        f"{right.mean() / len(split):.1%} right per map and {context.evaluation.performance:.1%} per image, "
+        f"on {context.eval_set}. Wrong votes are red.{part}",
         1.2 + 1.25 * (rows + 1),
     )
     names = short_names(split.classes, 7)
     cells = figure.subplots(rows + 1, 10, width_ratios=(1.2, *[1] * 9))
     for axes in cells.flat:
         axes.set_axis_off()
-    shares = [*(right[:rows] / len(split)), subject.evaluation.performance]
+    shares = [*(right[:rows] / len(split)), context.evaluation.performance]
     for row, share in enumerate(shares):
         name = f"map {row + 1}" if row < rows else "mean"
         cells[row, 0].text(0, 0.5, name, weight="bold", va="bottom", color=BLUE if row == rows else INK)

@@ -4,20 +4,20 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from mnistnn.errors import MnistnnError
+from mnistnn.core.errors import MnistnnError
 from mnistnn.views import robustness as trials
+from mnistnn.views.context import ViewContext
 from mnistnn.views.pictures import BLUE, GREEN, RED
 from mnistnn.views.plots.parts import show_pixels, slide
-from mnistnn.views.subject import Subject
 
 
-def curves(subject: Subject) -> Figure:
-    history = subject.model.info.history
+def curves(context: ViewContext) -> Figure:
+    history = context.model.metadata.history
     if not history:
-        raise MnistnnError(f"{subject.name} holds no record of its training, so it has no curves. Try another --show.")
-    unit, places = subject.progress()
+        raise MnistnnError(f"{context.name} holds no record of its training, so it has no curves. Try another --show.")
+    unit, places = context.progress()
     figure = slide(
-        subject,
+        context,
         "Learning curves",
         f"running means over {history[-1].samples:,} training samples. They are no test score.",
         5.8,
@@ -30,7 +30,7 @@ def curves(subject: Subject) -> Figure:
     held_out = [(x, p.validation) for x, p in zip(places, history, strict=True) if p.validation is not None]
     if held_out:
         accuracy.plot(*zip(*held_out, strict=True), "o-", color=GREEN, label="validation")
-    if min(point.accuracy for point in history) < (chance := 1 / len(subject.model.classes)) + 0.1:
+    if min(point.accuracy for point in history) < (chance := 1 / len(context.model.classes)) + 0.1:
         accuracy.axhline(chance, color="grey", lw=1, ls="--", label="guessing")
     accuracy.set_ylim(top=1 + 0.02 * (1 - accuracy.get_ylim()[0]))
     accuracy.yaxis.set_major_formatter(PercentFormatter(1))
@@ -42,12 +42,12 @@ def curves(subject: Subject) -> Figure:
     return figure
 
 
-def robustness(subject: Subject) -> Figure:
-    results, count = trials.robustness(subject.model, subject.exam.split)
+def robustness(context: ViewContext) -> Figure:
+    results, count = trials.robustness(context.model, context.eval_set.split)
     figure = slide(
-        subject,
+        context,
         "Accuracy when the images are disturbed",
-        f"with 95% intervals, on {count:,} of {subject.exam}.",
+        f"with 95% intervals, on {count:,} of {context.eval_set}.",
         6,
     )
     grid = figure.add_gridspec(2, len(results), height_ratios=(6, 1))

@@ -14,8 +14,8 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from mnistnn.nn.layers import Array
 from mnistnn.views import pictures
+from mnistnn.views.context import ViewContext, percent
 from mnistnn.views.figure import new_figure
-from mnistnn.views.subject import Subject, percent
 
 WIDTH = 12.8  # inches; with a height of 7.2 it fills a slide
 PAPER, AMOUNT, SIGNED = (
@@ -23,9 +23,9 @@ PAPER, AMOUNT, SIGNED = (
 )
 
 
-def slide(subject: Subject, title: str, subtitle: str, height: float = 7.2) -> Figure:
+def slide(context: ViewContext, title: str, subtitle: str, height: float = 7.2) -> Figure:
     """A figure under a heading. `height` counts the heading as one inch."""
-    lines = textwrap.wrap(f"{short_names([subject.name], 40)[0]}: {subtitle}", 132)
+    lines = textwrap.wrap(f"{short_names([context.name], 40)[0]}: {subtitle}", 132)
     heading = 0.75 + 0.22 * len(lines)
     height += heading - 0.97
     figure = new_figure(WIDTH, height)

@@ -6,18 +6,18 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from mnistnn.views import backwards
+from mnistnn.views.context import MOST_CLASSES, ViewContext, percent
 from mnistnn.views.pictures import INK
 from mnistnn.views.plots.parts import WIDTH, gallery, short_names, show_pixels, show_signed, slide
-from mnistnn.views.subject import MOST_CLASSES, Subject, percent
 
 _COLUMNS = 10
 
 
-def backquery(subject: Subject) -> Figure:
-    model = subject.model
+def backquery(context: ViewContext) -> Figure:
+    model = context.model
     labels, book = (
         np.arange(min(len(model.classes), MOST_CLASSES)),
-        model.info.recipe.optimizer.type == "book",
+        model.metadata.recipe.optimizer.type == "book",
     )
     method = (
         "each target sent backwards through the weights, as in the book. Red asks for ink and blue for none."
@@ -28,9 +28,9 @@ def backquery(subject: Subject) -> Figure:
         method += f" Shown: the first {len(labels)} of {len(model.classes):,} classes."
     columns = len(labels) if len(labels) <= 5 else math.ceil(math.sqrt(2.5 * len(labels)))
     height = 1.1 + -(-len(labels) // columns) * (0.6 + min(0.9 * WIDTH / columns, 3.5))
-    figure = slide(subject, "The network's idea of each class", method, height)
+    figure = slide(context, "The network's idea of each class", method, height)
     names = short_names(model.classes, 13)
-    images = (backwards.run_backwards if book else backwards.climb)(model, labels)
+    images = (backwards.run_backwards if book else backwards.activation_maximization)(model, labels)
     for axes, image, name in zip(gallery(figure, len(labels), columns), images, names, strict=False):
         if book:
             show_signed(axes, image - np.median(image))
@@ -40,23 +40,23 @@ def backquery(subject: Subject) -> Figure:
     return figure
 
 
-def saliency(subject: Subject) -> Figure:
+def saliency(context: ViewContext) -> Figure:
     """With a chosen image, for its likeliest classes. Without, for the first image of each class."""
-    model, split = subject.model, subject.exam.split
-    if subject.image is None:
+    model, split = context.model, context.eval_set.split
+    if context.image is None:
         numbers = np.unique(split.labels, return_index=True)[1][:_COLUMNS]
         shares = model.probabilities(split.images[numbers])
         labels = shares.argmax(axis=1)
     else:
-        number, image, _ = subject.chosen()
+        number, image, _ = context.chosen()
         labels = np.argsort(-model.probabilities(image)[0], kind="stable")[:5]
         numbers = np.full(len(labels), number)
         shares = model.probabilities(split.images[numbers])
     images = split.images[numbers]
     figure = slide(
-        subject,
+        context,
         "Which pixels matter",
-        f"more ink on red speaks for the class named, and on blue against it. From {subject.exam}.",
+        f"more ink on red speaks for the class named, and on blue against it. From {context.eval_set}.",
         2.4 + 2 * min(WIDTH / len(images), 2.5),
     )
     columns = figure.subplots(2, len(images), squeeze=False).T

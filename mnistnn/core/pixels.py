@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mnistnn.errors import MnistnnError, warn
+from mnistnn.core.errors import MnistnnError, warn
 from mnistnn.nn.layers import Array
 
 _CHUNK = 1 << 20  # values converted at a time, so that the memory needed stays constant

@@ -5,17 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
+from mnistnn.core.errors import MnistnnError, listing, warn
 from mnistnn.data.dataset import Dataset, Split, class_name
-from mnistnn.errors import MnistnnError, listing, warn
 from mnistnn.handwriting.page import find_symbols
 from mnistnn.handwriting.picture import open_picture, pictures_in
-from mnistnn.reading import critic_for
-from mnistnn.style import Style
+from mnistnn.handwriting.reading import critic_for
+from mnistnn.model.image_stats import ImageStats
 
 _TRAIN, _TEST = ("train", "training"), ("test", "testing")
 
 
-def open_folder(path: Path, style: Style) -> Dataset:
+def open_folder(path: Path, style: ImageStats) -> Dataset:
     """`path/CLASS/picture.png`, or the same under `path/train` and `path/test`."""
     pictures = [picture.relative_to(path) for picture in pictures_in(path)]
     # A folder of pictures alone is a class, even if it is a class of trains.
@@ -47,7 +47,7 @@ def _by_class(folder: Path, pictures: list[Path]) -> list[Path]:
     return sorted_away
 
 
-def _read(folder: Path, pictures: list[Path], style: Style) -> Split:
+def _read(folder: Path, pictures: list[Path], style: ImageStats) -> Split:
     # Mixed, always in the same way: the book's rule learns in file order, and would forget all but the last class.
     pictures = [pictures[index] for index in np.random.default_rng(0).permutation(len(pictures))]
     images, blank = np.zeros((len(pictures), *style.shape), np.uint8), []

@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mnistnn.errors import MnistnnError
+from mnistnn.core.errors import MnistnnError
+from mnistnn.core.threads import thread_pool
 from mnistnn.nn import book
-from mnistnn.nn.layers import Array
-from mnistnn.threads import team
+from mnistnn.nn.layers import Array, Layer
 
 _QUEUE = 2048
 
@@ -69,15 +69,29 @@ class NeuralNetwork:
     def evaluate(self, inputs: ArrayLike) -> Array:
         """The outputs: (outputs,) for one sample, and (samples, outputs) for rows of samples."""
         x = _rows(inputs, self._W.shape[1] - 1, "inputs")
-        y = book.answer(self.W, self.V, x)
+        y = book.predict(self.W, self.V, x)
         return y[0] if np.ndim(inputs) == 1 else y
 
     def _learn(self) -> None:
         if count := self._waiting:
             self._waiting = 0
             x, t = self._inputs[:count], self._targets[:count]
-            with team(1 if count <= book.BLOCK else None) as helper:
+            with thread_pool(1 if count <= book.BLOCK else None) as helper:
                 book.learn(self._W, self._V, x, t, self._rate, book.find_overlaps(x, helper), helper)
+
+
+def read_matrices(network: Layer) -> tuple[Array, Array]:
+    """The book's W and V, which hold the biases as their last columns."""
+    arrays = network.arrays
+    W, V = (np.column_stack([arrays[f"{name}.weight"], arrays[f"{name}.bias"]]) for name in ("dense1", "dense2"))
+    return np.asfortranarray(W), V  # the faster order for both of W's products
+
+
+def write_matrices(network: Layer, W: Array, V: Array) -> None:
+    arrays = network.arrays
+    for name, matrix in (("dense1", W), ("dense2", V)):
+        arrays[f"{name}.weight"][...] = matrix[:, :-1]
+        arrays[f"{name}.bias"][...] = matrix[:, -1]
 
 
 def _rows(values: ArrayLike, width: int, what: str) -> Array:

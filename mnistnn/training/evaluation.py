@@ -8,19 +8,19 @@ from typing import Literal
 
 import numpy as np
 
+from mnistnn.core.errors import MnistnnError, listing, warn
 from mnistnn.data.dataset import Dataset, Split, renumber
-from mnistnn.errors import MnistnnError, listing, warn
-from mnistnn.metrics import confusion_matrix, wilson_interval
-from mnistnn.model import Model
+from mnistnn.data.sources import load_data
+from mnistnn.model.model import Model
 from mnistnn.nn.layers import Array
-from mnistnn.sources import load_data
+from mnistnn.training.metrics import confusion_matrix, wilson_interval
 
-Source = str | Path | Dataset
+DataSource = str | Path | Dataset
 _ENSEMBLE_CHUNK = 8192
 
 
 @dataclass(frozen=True)
-class Exam:
+class EvalSet:
     """The images on which models are scored."""
 
     split: Split
@@ -39,8 +39,8 @@ class Exam:
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    exam: Exam
-    answers: Array  # (images,) of positions in the exam's classes; -1 for a class that it lacks
+    exam: EvalSet
+    answers: Array  # (images,) of positions in the scored images' classes; -1 for a class that it lacks
 
     @cached_property
     def right(self) -> Array:
@@ -68,26 +68,26 @@ class Evaluation:
         return confusion_matrix(split.labels[known], self.answers[known], len(split.classes))
 
 
-def evaluate(model: Model, data: Source | None = None, threads: int | None = None) -> Evaluation:
+def evaluate(model: Model, data: DataSource | None = None, threads: int | None = None) -> Evaluation:
     """Scores a model, by default on the test split of what it was trained on."""
-    return sit(model, set_exam([model], data), threads)
+    return score(model, select_eval_set([model], data), threads)
 
 
-def open_source(model: Model, data: Source | None) -> Dataset:
+def open_source(model: Model, data: DataSource | None) -> Dataset:
     """The data that the user named, or else the model's own."""
     if isinstance(data, Dataset):
         return data
     try:
-        return load_data(data or model.info.source, model.info.style)
+        return load_data(data or model.metadata.source, model.metadata.image_stats)
     except MnistnnError as error:
         if data:
             raise
         raise MnistnnError(f"The model's own data cannot be read; --data names other images. {error}") from None
 
 
-def set_exam(
-    models: Sequence[Model], data: Source | None = None, *, seen_too: bool = False, quiet: bool = False
-) -> Exam:
+def select_eval_set(
+    models: Sequence[Model], data: DataSource | None = None, *, seen_too: bool = False, quiet: bool = False
+) -> EvalSet:
     """The images to score on: those of the classes that all the models know.
 
     Training images are used only if `data` names them, or with `seen_too`. With `quiet`, images of
@@ -110,38 +110,34 @@ def set_exam(
         warn(f"Left out {len(split) - len(known):,} images of classes that a model does not know: {unknown}.")
 
     fingerprint = split.fingerprint
-    if not any(fingerprint in model.info.trained_on for model in models):
-        return Exam(known, "test" if dataset.test else "all", dataset.source)
-    count = first.info.recipe.data.validation
-    if not data and count and all(_held_out(model, fingerprint) == (first.classes, count) for model in models):
-        return Exam(known.hold_out(count)[1], "validation", dataset.source)
+    if not any(fingerprint in model.metadata.trained_on for model in models):
+        return EvalSet(known, "test" if dataset.test else "all", dataset.source)
+    count = first.metadata.recipe.data.validation
+    if not data and count and all(model.metadata.held_out(fingerprint) == (first.classes, count) for model in models):
+        return EvalSet(known.hold_out(count)[1], "validation", dataset.source)
     if not (data or seen_too):
         raise MnistnnError(
             f"{dataset.source} has no test split, and the model was trained on it. "
             "Name other images with --data, or train with --validation N."
         )
-    return Exam(known, "training", dataset.source)
+    return EvalSet(known, "training", dataset.source)
 
 
-def sit(model: Model, exam: Exam, threads: int | None = None) -> Evaluation:
-    return Evaluation(exam, renumber(model.labels(exam.split.images, threads), model.classes, exam.split.classes))
+def score(model: Model, eval_set: EvalSet, threads: int | None = None) -> Evaluation:
+    return Evaluation(
+        eval_set, renumber(model.labels(eval_set.split.images, threads), model.classes, eval_set.split.classes)
+    )
 
 
-def sit_together(models: Sequence[Model], exam: Exam) -> Evaluation:
+def score_ensemble(models: Sequence[Model], eval_set: EvalSet) -> Evaluation:
     """An ensemble: the answer is the class with the highest mean probability."""
     classes = models[0].classes
     if any(set(model.classes) != set(classes) for model in models):
         raise MnistnnError("--ensemble needs models of the same classes. Leave out the ones that differ.")
     columns = [[model.classes.index(name) for name in classes] for model in models]
     answers = []
-    for start in range(0, len(exam.split), _ENSEMBLE_CHUNK):
-        images = exam.split.images[start : start + _ENSEMBLE_CHUNK]
+    for start in range(0, len(eval_set.split), _ENSEMBLE_CHUNK):
+        images = eval_set.split.images[start : start + _ENSEMBLE_CHUNK]
         each = [model.probabilities(images)[:, order] for model, order in zip(models, columns, strict=True)]
         answers.append(np.mean(each, axis=0).argmax(axis=1))
-    return Evaluation(exam, renumber(np.concatenate(answers), classes, exam.split.classes))
-
-
-def _held_out(model: Model, fingerprint: int) -> tuple[tuple[str, ...], int] | None:
-    """What picked the model's validation images from that split, unless an earlier run saw them."""
-    *earlier, last = model.info.trained_on or [None]
-    return (model.classes, model.info.recipe.data.validation) if last == fingerprint and last not in earlier else None
+    return Evaluation(eval_set, renumber(np.concatenate(answers), classes, eval_set.split.classes))

@@ -14,8 +14,8 @@ import numpy as np
 from isal import igzip, isal_zlib
 from numpy.lib import format as npy
 
-from mnistnn import limits
-from mnistnn.errors import MnistnnError
+from mnistnn.core import limits
+from mnistnn.core.errors import MnistnnError
 from mnistnn.nn.layers import Array
 
 GZIP_MAGIC = b"\x1f\x8b"

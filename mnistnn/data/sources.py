@@ -3,14 +3,14 @@
 import os
 from pathlib import Path
 
+from mnistnn.core.errors import MnistnnError, suggestion
 from mnistnn.data import idx
 from mnistnn.data.catalogue import CATALOGUE, DEBIAN_FASHION, PACKAGED_MNIST, cache_folder
 from mnistnn.data.dataset import Dataset
-from mnistnn.errors import MnistnnError, suggestion
-from mnistnn.style import Style
+from mnistnn.model.image_stats import ImageStats
 
 
-def load_data(source: str | Path = "mnist", style: Style | None = None) -> Dataset:
+def load_data(source: str | Path = "mnist", style: ImageStats | None = None) -> Dataset:
     """A data set by name, or from a folder of IDX files, an `.npz`, a table or a folder of pictures.
 
     Pictures are prepared in `style`: pass a model's, or leave it out for MNIST's.
@@ -18,17 +18,17 @@ def load_data(source: str | Path = "mnist", style: Style | None = None) -> Datas
     path = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib would refuse a file named ~x.csv)
     if isinstance(source, str) and (source in CATALOGUE or (source.lower() in CATALOGUE and not path.exists())):
         return _load_named(source.lower())
-    dataset = _open_folder(path, style or Style()) if path.is_dir() else _open_file(path)
+    dataset = _open_folder(path, style or ImageStats()) if path.is_dir() else _open_file(path)
     # Weights files remember their source and get passed on, so the user's own name stays out of it.
     whole, home = path.resolve(), Path.home().resolve()
     dataset.source = str("~" / whole.relative_to(home) if home.name and whole.is_relative_to(home) else whole)
     return dataset
 
 
-def _open_folder(path: Path, style: Style) -> Dataset:
+def _open_folder(path: Path, style: ImageStats) -> Dataset:
     if files := idx.find_files(path):
         return idx.open_files(files, str(path))
-    from mnistnn.picture_folders import open_folder
+    from mnistnn.data.picture_folders import open_folder
 
     return open_folder(path, style)
 

@@ -8,66 +8,27 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, field
 
-from mnistnn import limits
-from mnistnn.errors import MnistnnError, listing, suggestion
+from mnistnn.core import limits
+from mnistnn.core.errors import MnistnnError, listing, suggestion
+from mnistnn.model.layer_specs import (
+    Count,
+    Dense,
+    LayerSpec,
+    Number,
+    Section,
+    SeparateMaps,
+    Share,
+    Sigmoid,
+    Whole,
+    walk,
+)
 
-_PACKAGE = Path(__file__).parent
+_PACKAGE = Path(__file__).parents[1]
 # A wheel carries the recipes inside the package; a checkout keeps them beside it.
 FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
-# The bounds also keep out nan and inf.
-Count = Annotated[int, Meta(ge=1, le=10**9)]
-Whole = Annotated[int, Meta(ge=0, le=10**9)]
 Positive = Annotated[float, Meta(gt=0, le=1e30)]
 Amount = Annotated[float, Meta(ge=0, le=1e3)]
-Number = Annotated[float, Meta(ge=-1e6, le=1e6)]
-Share = Annotated[float, Meta(ge=0, lt=1)]
-# Height and width. A list, because msgspec crashes on a union of a bounded int and a fixed tuple.
-_PAIR = Meta(min_length=2, max_length=2)
-
-
-class Section(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
-    pass
-
-
-class Dense(Section, tag="dense", frozen=True):
-    units: Count | None = None  # None: one for each class
-
-
-class Conv(Section, tag="conv", frozen=True):
-    filters: Count | None = None
-    kernel: Count | Annotated[list[Count], _PAIR] | None = None
-    fixed: list[list[list[Number]]] | None = None  # hand-made filters, instead of the two above
-    padding: Whole | Annotated[list[Whole], _PAIR] | Literal["same"] = 0
-    stride: Count = 1
-    bias: bool = True
-
-
-class MaxPool(Section, tag="maxpool", frozen=True):
-    window: Count | Annotated[list[Count], _PAIR] = 2
-
-
-class Dropout(Section, tag="dropout", frozen=True):
-    rate: Share = 0.5
-
-
-class ReLU(Section, tag="relu", frozen=True):
-    pass
-
-
-class Sigmoid(Section, tag="sigmoid", frozen=True):
-    pass
-
-
-class Tanh(Section, tag="tanh", frozen=True):
-    pass
-
-
-class SeparateMaps(Section, tag="separate-maps", frozen=True):
-    pass
-
-
-Layer = Dense | Conv | MaxPool | Dropout | ReLU | Sigmoid | Tanh | SeparateMaps
 
 
 class Input(Section, frozen=True):
@@ -113,7 +74,7 @@ class Data(Section, frozen=True):
 
 
 class Recipe(Section, frozen=True):
-    layers: Annotated[list[Layer], Meta(min_length=1, max_length=200)]
+    layers: Annotated[list[LayerSpec], Meta(min_length=1)]
     name: str = "recipe"
     epochs: Count = 5
     samples: Count | None = None  # the length of the run, instead of `epochs`
@@ -130,6 +91,11 @@ class Recipe(Section, frozen=True):
     data: Data = field(default_factory=Data)
 
     def __post_init__(self) -> None:
+        specs = list(walk(self.layers))
+        if len(specs) > limits.LAYERS:
+            raise MnistnnError(f"Recipe {self.name} has more than the limit of {limits.LAYERS} layers. Use fewer.")
+        if SeparateMaps() in specs and self.augment != Augment():
+            raise MnistnnError(f"Recipe {self.name}: separate-maps needs maps that never change. Use no augmentation.")
         if self.optimizer.type == "book":
             _check_book(self)
 
@@ -204,7 +170,6 @@ def _check_book(recipe: Recipe) -> None:
     needs = {
         "exactly one hidden layer, with sigmoids throughout": shape == [Dense, Sigmoid, Dense, Sigmoid],
         "a batch size of 1": recipe.batch_size == 1,
-        "undistorted images": recipe.augment == Augment(),
         "a constant rate": recipe.schedule == Schedule(),
         "its own loss and optimizer": (recipe.loss, recipe.optimizer) == (Loss(), Optimizer(type="book")),
         "whole epochs of every image": (recipe.hardest, recipe.samples) == (1, None),

@@ -2,6 +2,7 @@
 
 WEIGHTS = 50_000_000  # in one model
 ACTIVATIONS = 20_000_000  # values that one image needs on its way through a model
+LAYERS = 200  # in one recipe, with those inside residual blocks
 CLASSES = 5_000
 LABEL_LENGTH = 100  # characters, in a table
 UNZIPPED_BYTES = 2 << 30  # of one array or table; EMNIST ByClass is 0.5 GiB as IDX and 1.3 GiB as CSV

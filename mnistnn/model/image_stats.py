@@ -11,7 +11,7 @@ Side = Annotated[int, msgspec.Meta(ge=1, le=4096)]
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
-class Style(msgspec.Struct, frozen=True):
+class ImageStats(msgspec.Struct, frozen=True):
     """The defaults are MNIST's."""
 
     shape: tuple[Side, Side] = (28, 28)
@@ -24,7 +24,7 @@ class Style(msgspec.Struct, frozen=True):
         return self.extent > 0.9 and self.stroke > 0.2
 
     @classmethod
-    def of(cls, images: Array) -> "Style":
+    def of(cls, images: Array) -> "ImageStats":
         """Measured on a few hundred of the images."""
         sample, shape = images[:: -(-len(images) // 256)], (images.shape[1], images.shape[2])
         if not len(sample := sample[(sample > 80).any(axis=(1, 2))]):

@@ -6,54 +6,56 @@ and its results could depend on their number.
 """
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Arguments = ParamSpec("Arguments")
 
 
 def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class Team(Executor):
-    """The calling thread and `size - 1` helpers. A team of one does everything on the spot."""
+class ThreadPool:
+    """The calling thread and `size - 1` helpers. A pool of one does everything on the spot."""
 
     def __init__(self, size: int) -> None:
         self.size = size
         self.helpers = ThreadPoolExecutor(max(size - 1, 1), initializer=lambda: np.seterr(all="ignore"))
 
-    def submit(
-        self, task: Callable[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
-    ) -> Future[Result]:
+    def submit(self, task: Callable[..., Result], /, *args: Any) -> Future[Result]:
         if self.size > 1:
-            return self.helpers.submit(task, *args, **kwargs)
+            return self.helpers.submit(task, *args)
         done: Future[Result] = Future()
-        done.set_result(task(*args, **kwargs))
+        done.set_result(task(*args))
         return done
 
-    def share(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """The results in the items' order. Whoever is free takes the next item."""
         results: list[Any] = [None] * len(items)
-        waiting = iter(range(len(items)))
+        waiting = deque(range(len(items)))  # unlike an iterator, safe to share without the interpreter lock
 
         def work() -> None:
-            for index in waiting:
+            while True:
+                try:
+                    index = waiting.popleft()
+                except IndexError:
+                    return
                 results[index] = task(items[index])
 
         helping = [self.helpers.submit(work) for _ in range(min(self.size, len(items)) - 1)]
         try:
             work()
         finally:
-            list(waiting)  # after an error or Ctrl-C, leave the helpers nothing more to start
+            waiting.clear()  # after an error or Ctrl-C, leave the helpers nothing more to start
         for helper in helping:
             if not helper.cancel():  # one that has not woken up yet is not worth waiting for
                 helper.result()
@@ -61,11 +63,11 @@ class Team(Executor):
 
 
 @contextmanager
-def team(size: int | None = None) -> Iterator[Team]:
-    """A team of `size` threads, by default one for each core."""
-    members = Team(size or core_count())
-    with _prepare_process().limit(limits=1, user_api="blas"), members.helpers:
-        yield members
+def thread_pool(size: int | None = None) -> Iterator[ThreadPool]:
+    """A pool of `size` threads, by default one for each core."""
+    pool = ThreadPool(size or core_count())
+    with _prepare_process().limit(limits=1, user_api="blas"), pool.helpers:
+        yield pool
 
 
 @cache

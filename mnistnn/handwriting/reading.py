@@ -9,13 +9,12 @@ from functools import cache
 
 import numpy as np
 
-from mnistnn.errors import MnistnnError
+from mnistnn.core.errors import MnistnnError
+from mnistnn.core.threads import core_count
 from mnistnn.handwriting.page import find_symbols
-from mnistnn.handwriting.picture import Picture, Source, open_picture
-from mnistnn.model import Model, temper
+from mnistnn.handwriting.picture import Picture, PictureSource, open_picture
+from mnistnn.model.model import PACKAGED, Model, apply_temperature, load_model
 from mnistnn.nn.layers import Array
-from mnistnn.threads import core_count
-from mnistnn.weights import PACKAGED, load_model
 
 DOUBTFUL = 0.9  # below this confidence, an answer is shown with its runner-up
 _DIGITS = frozenset("0123456789")
@@ -59,24 +58,26 @@ class Reading:
         return float(np.prod([digit.confidence for digit in self.digits]))
 
 
-def read_picture(source: Source | Picture, model: Model | None = None) -> Reading:
+def read_picture(source: PictureSource | Picture, model: Model | None = None) -> Reading:
     """Reads a file, a file's bytes or a Pillow image, with the packaged model unless given another."""
     model = model or packaged_model()
     picture = source if isinstance(source, Picture) else open_picture(source)
     critic = critic_for(model.classes)
-    lines = find_symbols(picture, model.info.style, critic)
+    lines = find_symbols(picture, model.metadata.image_stats, critic)
     if not (symbols := [symbol for line in lines for symbol in line]):
         return Reading([])
     images = np.array([symbol.image for symbol in symbols])
     if critic and model is critic.model:  # it has already scored them
-        probabilities = temper(critic.scores(images), model.info.temperature)
+        probabilities = apply_temperature(critic.scores(images), model.metadata.temperature)
     else:
         probabilities = model.probabilities(images)
     digits = iter(_digits(images, probabilities, [symbol.box for symbol in symbols], model.classes))
     return Reading([[next(digits) for _ in line] for line in lines])
 
 
-def read_pictures(sources: Sequence[Source | Picture], model: Model) -> Generator[Reading | MnistnnError, None, None]:
+def read_pictures(
+    sources: Sequence[PictureSource | Picture], model: Model
+) -> Generator[Reading | MnistnnError, None, None]:
     """In order, each picture's reading or what is wrong with its file. Many are shared among the cores."""
     workers = min(core_count(), len(sources) // _PICTURES_PER_WORKER)
     if workers < 2:
@@ -94,7 +95,7 @@ def read_pictures(sources: Sequence[Source | Picture], model: Model) -> Generato
         pool.shutdown(cancel_futures=True)
 
 
-def _attempt(source: Source | Picture, model: Model | None = None) -> Reading | MnistnnError:
+def _attempt(source: PictureSource | Picture, model: Model | None = None) -> Reading | MnistnnError:
     try:
         return read_picture(source, model or _worker_model)
     except MnistnnError as error:
@@ -135,7 +136,7 @@ def critic_for(classes: Iterable[str]) -> "_PackagedCritic | None":
 class _PackagedCritic:
     def __init__(self) -> None:
         self.model = packaged_model()
-        self.style = self.model.info.style
+        self.style = self.model.metadata.image_stats
         self.seen: dict[bytes, Array] = {}
 
     def scores(self, images: Array) -> Array:
@@ -145,7 +146,7 @@ class _PackagedCritic:
         return np.array([self.seen[key] for key in keys])
 
     def sureness(self, images: Array) -> Array:
-        best = 1 - 0.9 * self.model.info.recipe.loss.smoothing  # the most that training asks of a score
+        best = 1 - 0.9 * self.model.metadata.recipe.loss.smoothing  # the most that training asks of a score
         return np.asarray(np.minimum(self.scores(images).max(axis=1) / best, 1))
 
 

@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
-from mnistnn.errors import MnistnnError, warn
+from mnistnn.core.errors import MnistnnError, warn
 
 
 def check_output(path: Path, inputs: Iterable[str | Path] = ()) -> None:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mnistnn.errors import MnistnnError
-from mnistnn.evaluation import Evaluation, Exam, Source, set_exam, sit
-from mnistnn.model import Model
+from mnistnn.core.errors import MnistnnError
+from mnistnn.model.model import Model
 from mnistnn.nn.layers import Array
+from mnistnn.training.evaluation import DataSource, EvalSet, Evaluation, score, select_eval_set
 
 MOST_CLASSES = 64  # that one picture can show
 _MISTAKES_AT_ONCE = 2048
@@ -24,40 +24,40 @@ class Mistake(NamedTuple):
 
 
 @dataclass(eq=False)
-class Subject:
+class ViewContext:
     """The images are read and scored only when a view asks for them."""
 
     model: Model
     name: str
-    data: Source | None = None
+    data: DataSource | None = None
     image: int | None = None  # for the views that follow one image
 
     @cached_property
-    def exam(self) -> Exam:
-        exam = set_exam([self.model], self.data, seen_too=True)
-        return replace(exam, source=file_name(exam.source))
+    def eval_set(self) -> EvalSet:
+        eval_set = select_eval_set([self.model], self.data, seen_too=True)
+        return replace(eval_set, source=file_name(eval_set.source))
 
     @cached_property
     def evaluation(self) -> Evaluation:
-        return sit(self.model, self.exam)
+        return score(self.model, self.eval_set)
 
     def chosen(self) -> tuple[int, Array, int]:
         """The number, the pixels and the true label of the image to follow."""
-        split, number = self.exam.split, self.image or 0
+        split, number = self.eval_set.split, self.image or 0
         if number >= len(split):
             raise MnistnnError(f"--image {number} is past the last image. Choose 0 to {len(split) - 1}.")
         return number, split.images[number], int(split.labels[number])
 
     def progress(self) -> tuple[str, list[float]]:
         """The unit in which the recipe counts its training, and each point of the history in it."""
-        info = self.model.info
-        if info.recipe.samples:
-            return "samples", [point.samples for point in info.history]
-        return "epochs", [point.epoch for point in info.history]
+        metadata = self.model.metadata
+        if metadata.recipe.samples:
+            return "samples", [point.samples for point in metadata.history]
+        return "epochs", [point.epoch for point in metadata.history]
 
     def worst_mistakes(self, most: int) -> list[Mistake]:
         """The wrong answers that the model was surest of."""
-        split, wrong = self.exam.split, np.flatnonzero(~self.evaluation.right)
+        split, wrong = self.eval_set.split, np.flatnonzero(~self.evaluation.right)
         pieces = np.array_split(wrong, len(wrong) // _MISTAKES_AT_ONCE + 1)
         sureness = np.concatenate([self.model.probabilities(split.images[at]).max(axis=1) for at in pieces])
         order = np.argsort(-sureness, kind="stable")[:most]

@@ -14,15 +14,15 @@ import joblib
 import msgspec
 import numpy as np
 
-from mnistnn import __version__, limits
-from mnistnn.architecture import Architecture
+from mnistnn import __version__
+from mnistnn.core import limits
+from mnistnn.core.errors import MnistnnError
+from mnistnn.core.files import check_output, write_bytes
 from mnistnn.data.dataset import Dataset, Split
-from mnistnn.errors import MnistnnError
-from mnistnn.files import check_output, write_bytes
-from mnistnn.metrics import SIGNIFICANCE, seeds_test
-from mnistnn.model import Model
+from mnistnn.model.model import Model, build_network
+from mnistnn.model.recipe import Recipe
 from mnistnn.nn.layers import Array
-from mnistnn.recipe import Recipe
+from mnistnn.training.metrics import SIGNIFICANCE, seeds_test
 from mnistnn.training.plan import select_classes
 from mnistnn.training.run import Diverged, Training
 
@@ -86,7 +86,7 @@ class Sweep:
         available = len(dataset.train.matched_to(classes))
         self.validation = base.data.validation or max(1, min(10_000, available // 6))
         for recipe in self.recipes:  # a layer that doesn't fit should show now, not an hour in
-            Architecture(recipe, dataset.train.images.shape[1:], len(classes))
+            build_network(recipe, dataset.train.images.shape[1:], len(classes))
         self._data_key = f"{__version__} {self.validation} {dataset.train.fingerprint} {dataset.train.classes}".encode()
         self._data_key += hashlib.sha256(dataset.train.labels.tobytes()).digest()
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,139 @@
+"""A trained network, together with all that is needed to use it."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mnistnn.core.array_files import Npz
+from mnistnn.core.errors import MnistnnError
+from mnistnn.core.pixels import as_images
+from mnistnn.core.threads import thread_pool
+from mnistnn.model import weights
+from mnistnn.model.builder import Builder, Size
+from mnistnn.model.metadata import Metadata
+from mnistnn.model.recipe import Recipe
+from mnistnn.nn.layers import Array, Rng, Scale, batch_last
+from mnistnn.nn.losses import CrossEntropy, SquaredError
+from mnistnn.nn.sequential import Sequential
+
+PACKAGED_NAME = "handwriting"
+PACKAGED = Path(__file__).parents[1] / "handwriting" / "model.npz"
+
+
+class Model:
+    def __init__(self, metadata: Metadata, rng: Rng = None, dtype: type[np.floating] = np.float32) -> None:
+        """An untrained model. Use `train` or `load_model` to get a trained one."""
+        self.metadata, recipe = metadata, metadata.recipe
+        self.network, self.size = build_network(recipe, metadata.image_stats.shape, len(metadata.classes), rng, dtype)
+        squared = recipe.optimizer.type == "book" or recipe.loss.type == "squared-error"
+        self.loss = (SquaredError if squared else CrossEntropy)(recipe.loss.smoothing)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.metadata.classes
+
+    def scores(self, images: ArrayLike, threads: int | None = None) -> Array:
+        """(images, classes): softmax probabilities, or the plain outputs under squared error."""
+        return self._answer(images, threads, lambda votes: votes.mean(axis=1))
+
+    def votes(self, images: ArrayLike, threads: int | None = None) -> Array:
+        """(images, votes, classes): each map's scores after `separate-maps`; otherwise one vote."""
+        return self._answer(images, threads, lambda votes: votes)
+
+    def labels(self, images: ArrayLike, threads: int | None = None) -> Array:
+        """(images,): the answers, as positions in `classes`."""
+        return self._answer(images, threads, lambda votes: votes.sum(axis=1).argmax(axis=1).astype(np.int16))
+
+    def predict(self, images: ArrayLike, threads: int | None = None) -> Array:
+        """(images,): the answers, as class names."""
+        names: Array = np.array(self.classes)[self.labels(images, threads)]
+        return names
+
+    def probabilities(self, images: ArrayLike, threads: int | None = None) -> Array:
+        """(images, classes): calibrated, so that answers given at 0.9 are right about 9 times in 10."""
+        return self._answer(
+            images, threads, lambda votes: apply_temperature(votes.mean(axis=1), self.metadata.temperature)
+        )
+
+    def trace(self, image: ArrayLike) -> dict[str, Array]:
+        """One image's activations, by layer name.
+
+        Maps are (channels, height, width) and vectors (features,). After `separate-maps` they are
+        (votes, features).
+        """
+        traced = {}
+        for layer, y in self.network.trace(batch_last(self._images(image)[:1])):
+            traced[layer.name] = y[..., 0].swapaxes(0, 1) if y.ndim == 4 else y[:, 0] if y.shape[1] == 1 else y.T
+        return traced
+
+    def in_float64(self) -> "Model":
+        """The same weights, computed with in double precision as a spreadsheet does."""
+        copy = Model(self.metadata, dtype=np.float64)
+        for name, array in copy.network.arrays.items():
+            array[...] = self.network.arrays[name]
+        return copy
+
+    def save(self, path: str | Path, *, keep_earlier: bool = False) -> None:
+        """Writes an `.npz` file. With `keep_earlier`, a file of that name moves to a numbered name."""
+        weights.write_weights(Path(path), self.metadata, self.network.arrays, keep_earlier=keep_earlier)
+
+    def check_shape(self, shape: tuple[int, ...], origin: object) -> None:
+        if shape != self.metadata.image_stats.shape:
+            theirs, ours = ("x".join(map(str, size)) for size in (shape, self.metadata.image_stats.shape))
+            raise MnistnnError(f"{origin} has images of {theirs}, but the model reads {ours}. Train one on this data.")
+
+    def _images(self, images: ArrayLike) -> Array:
+        array, shape = np.asarray(images), self.metadata.image_stats.shape
+        if array.shape == shape or (array.ndim in (1, 2) and array.shape[-1] == shape[0] * shape[1]):
+            array = array.reshape(-1, *shape)
+        if array.shape != (0, *shape):
+            array = as_images(array, "The array")
+            self.check_shape(array.shape[1:], "The array")
+        return array
+
+    def _answer(self, images: ArrayLike, threads: int | None, summarise: Callable[[Array], Array]) -> Array:
+        """Runs the network a micro-batch at a time, keeping only a summary of the votes."""
+        pixels, votes, classes = self._images(images), self.size.votes, len(self.classes)
+        size = 3 * self.size.micro_batch  # with no `backward` to keep values for, more images fit
+
+        def run(start: int) -> Array:
+            outputs = self.network(batch_last(pixels[start : start + size]))
+            return summarise(self.loss.scores(outputs).T.reshape(-1, votes, classes))
+
+        if not len(pixels):
+            return summarise(np.empty((0, votes, classes), np.float32))
+        with thread_pool(threads) as pool, np.errstate(all="ignore"):
+            return np.concatenate(pool.map(run, range(0, len(pixels), size)))
+
+
+def build_network(
+    recipe: Recipe, image_shape: tuple[int, int], classes: int, rng: Rng = None, dtype: type[np.floating] = np.float32
+) -> tuple[Sequential, Size]:
+    builder = Builder(f"Recipe {recipe.name}", (1, *image_shape), classes, recipe.init, rng, dtype)
+    builder.count(values=math.prod(image_shape))
+    offset = np.full(image_shape, recipe.input.offset, dtype)
+    network = builder.sequence(recipe.layers, first=Scale(recipe.input.scale, offset, name="input", trainable=False))
+    if builder.shape != (classes,) or not network.parameters:
+        last = f"layer {len(recipe.layers)} ({recipe.layers[-1].kind})"
+        raise builder.misfit(f'{last} must end with {classes} outputs, one per class. End with {{ type = "dense" }}')
+    return network, builder.size
+
+
+def load_model(path: str | Path = PACKAGED_NAME) -> Model:
+    """The model in a weights file. The name `handwriting` stands for the packaged model."""
+    archive = Npz(PACKAGED if str(path) == PACKAGED_NAME and not Path(path).is_file() else Path(path))
+    metadata = weights.read_metadata(archive)
+    try:
+        model = Model(metadata)
+    except MnistnnError as error:
+        raise weights.damaged(archive.path, error) from None
+    weights.read_arrays(archive, model.network.arrays)
+    return model
+
+
+def apply_temperature(scores: Array, temperature: float) -> Array:
+    """Scores (images, classes) as probabilities: sharper below a temperature of 1, softer above."""
+    return CrossEntropy().scores(np.log(scores.clip(1e-30).T) / temperature).T

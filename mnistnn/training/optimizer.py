@@ -1,0 +1,67 @@
+"""Gives each parameter of a network the optimizer that a recipe asks for."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mnistnn.core.threads import ThreadPool
+from mnistnn.model import recipe
+from mnistnn.nn.batchnorm import BatchNorm, RunningStatistics
+from mnistnn.nn.layers import Array, Gradients
+from mnistnn.nn.optimizers import SGD, AdamW, Muon, Optimizer
+from mnistnn.nn.sequential import Sequential
+
+_BAND = 80_000  # weights that are updated at a time, so that they stay in the cache
+_WORTH_A_THREAD = 40_000  # weights
+
+
+class _Part(NamedTuple):
+    """Some rows of one array, and what updates them."""
+
+    name: str
+    rows: slice
+    optimizer: Optimizer | RunningStatistics
+
+
+class NetworkOptimizer:
+    def __init__(self, network: Sequential, settings: recipe.Optimizer, lr: float, pool: ThreadPool) -> None:
+        self.pool = pool if sum(array.size for array in network.parameters.values()) > _WORTH_A_THREAD else None
+        self.parts: list[_Part] = []
+        head = output_layers(network).parameters
+        # The largest first, so that the threads finish together.
+        for name, array in sorted(network.parameters.items(), key=lambda item: -item[1].size):
+            self.parts += _parts(name, array, settings, lr, hidden=name not in head)
+        for layer in network.walk():
+            if isinstance(layer, BatchNorm):
+                self.parts.append(_Part(f"{layer.name}.moments", slice(None), RunningStatistics(layer)))
+
+    def step(self, gradients: Gradients, lr_factor: float) -> None:
+        def update(part: _Part) -> None:
+            part.optimizer.step(gradients[part.name][part.rows], lr_factor)
+
+        if self.pool:
+            self.pool.map(update, self.parts)
+        else:
+            for part in self.parts:
+                update(part)
+
+
+def output_layers(network: Sequential) -> Sequential:
+    """The layers that have a unit for each class: the last weight matrix, and all that follows it."""
+    has_matrix = [any(array.ndim > 1 for array in layer.parameters.values()) for layer in network.layers]
+    return Sequential(network.layers[max((i for i, found in enumerate(has_matrix) if found), default=0) :])
+
+
+def _parts(name: str, array: Array, settings: recipe.Optimizer, lr: float, hidden: bool) -> Iterator[_Part]:
+    momentum, decay = settings.momentum, settings.decay if array.ndim > 1 else 0.0
+    if settings.type == "muon" and hidden and array.ndim > 1:
+        yield _Part(name, slice(None), Muon(array, lr, momentum, decay))
+        return
+    # SGD and AdamW treat each weight by itself, so a large array can be done in bands of rows.
+    bands = -(-array.size // _BAND)
+    height = -(-len(array) // bands)
+    for rows in (slice(top, top + height) for top in range(0, len(array), height)):
+        if settings.type == "sgd":
+            yield _Part(name, rows, SGD(array[rows], lr, momentum, decay))
+        else:
+            adam_lr = settings.adam_lr if settings.type == "muon" else lr
+            yield _Part(name, rows, AdamW(array[rows], adam_lr, momentum, decay, settings.beta2))
