@@ -16,13 +16,14 @@ DENSE = '{ type = "dense" }'
 
 def build(text, encoding="utf-8"):
     Path("mine.toml").write_text(text, encoding=encoding)
-    return build_network(load_recipe("mine.toml"), (28, 28), 10)
+    build_network(recipe := load_recipe("mine.toml"), (28, 28), 10)
+    return recipe
 
 
 @pytest.mark.parametrize("name", recipe_names())
 def test_a_recipe_survives_being_written_out(name):
     recipe = load_recipe(name)
-    assert build(recipe.to_toml().replace("\n", "\r\n"), "utf-8-sig").recipe == recipe
+    assert build(recipe.to_toml().replace("\n", "\r\n"), "utf-8-sig") == recipe
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ def test_dask_gives_the_same_results(cli):
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(**options) as cluster, Client(cluster) as client:
         on_dask = rows(cli(*SWEEP, "--dask", cluster.scheduler_address, "-o", "dask"))
-        assert all(client.run(lambda: "mnistnn.sweep" in sys.modules).values())
+        assert all(client.run(lambda: "mnistnn.training.sweep" in sys.modules).values())
     assert on_dask == rows(cli(*SWEEP))
 
 

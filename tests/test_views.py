@@ -94,7 +94,7 @@ def test_a_letter_without_a_font_is_spelt_out(monkeypatch):
 @pytest.mark.parametrize("count", [1, 333, 100_000])
 def test_marks_has_every_image_in_order(count):
     odd = odd_context(shape=(2, 2), count=count)
-    figure, split = VIEWS["marks"](odd), odd.exam.split
+    figure, split = VIEWS["marks"](odd), odd.eval_set.split
     drawn = figure.axes[0].images[0].get_array().compressed()
     assert np.array_equal(drawn, odd.model.labels(split.images) != split.labels)
     assert f"of {count:,} right" in svg_text(figure)
@@ -150,7 +150,7 @@ def test_learned_filters_stand_beside_the_hand_made_ones(context):
 
 def test_the_lesson_shows_the_chosen_image_its_maps_and_their_pooling(context):
     lines = context("lines", image=3)
-    image, drawn = lines.exam.split.images[3], pictures(VIEWS["activations"](lines))
+    image, drawn = lines.eval_set.split.images[3], pictures(VIEWS["activations"](lines))
     diagonal = ndimage.correlate(image / 1000, np.eye(5))[2:-2, 2:-2]
     for wanted in (image, diagonal, diagonal.reshape(3, 8, 3, 8).max(axis=(1, 3))):
         assert any(got.shape == wanted.shape and np.allclose(got, wanted, atol=1e-5) for got in drawn)
@@ -158,7 +158,7 @@ def test_the_lesson_shows_the_chosen_image_its_maps_and_their_pooling(context):
 
 def test_votes_gives_each_maps_accuracy(context):
     lines = context("lines")
-    split, shown = lines.exam.split, texts(VIEWS["votes"](lines))
+    split, shown = lines.eval_set.split, texts(VIEWS["votes"](lines))
     for votes in lines.model.votes(split.images).swapaxes(0, 1):
         assert f"{np.mean(votes.argmax(axis=1) == split.labels):.1%} right" in shown
 

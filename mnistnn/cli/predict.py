@@ -96,7 +96,7 @@ def _with_first_opened(paths: list[Path]) -> "list[Path | Picture]":
         return []
     with ThreadPoolExecutor(1) as helper:
         first = helper.submit(open_picture, paths[0])
-        import_module("mnistnn.reading")
+        import_module("mnistnn.handwriting.reading")
     return [paths[0] if first.exception() else first.result(), *paths[1:]]
 
 

@@ -1,1 +1,1 @@
-"""From files to labelled images: a reader for each format. `mnistnn.sources` chooses among them."""
+"""From files to labelled images: a reader for each format. `sources` chooses among them."""

@@ -1,6 +1,6 @@
 """Everything about a model except its arrays. `docs/weights.md` describes how it is stored."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, field
@@ -18,6 +18,23 @@ class Point(msgspec.Struct, frozen=True, omit_defaults=True):
     loss: float
     accuracy: float
     validation: float | None = None  # the accuracy on held-out images
+    validation_loss: float | None = None
+
+
+class Run(msgspec.Struct, frozen=True, kw_only=True):
+    """What one run of training really did, which may be less than its recipe asked for."""
+
+    recipe: Recipe  # after any adaptation to small data
+    source: str
+    classes: tuple[str, ...]  # that it had images of
+    images: int  # trained on
+    validation: int  # held out
+    samples: int  # presented; with `separate-maps`, each map is one
+    epochs: float
+    updates: int
+    seed: int | None
+    ending: Literal["finished", "all right", "stopped early"]
+    findings: tuple[str, ...] = ()  # the diagnosis of a run that went badly
 
 
 class Metadata(msgspec.Struct, frozen=True, kw_only=True):
@@ -27,6 +44,7 @@ class Metadata(msgspec.Struct, frozen=True, kw_only=True):
     image_stats: ImageStats = field(name="style")
     seed: Annotated[int, Meta(ge=0)] | None = None
     history: tuple[Point, ...] = ()
+    runs: tuple[Run, ...] = ()  # oldest first; none for imported weights, and none from before format 2
     temperature: Annotated[float, Meta(ge=1e-3, le=1e3)] = 1.0
     trained_on: tuple[int, ...] = ()  # the fingerprint of each training split that these weights have seen
 

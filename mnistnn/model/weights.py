@@ -12,7 +12,7 @@ from mnistnn.core.files import write_whole
 from mnistnn.model.metadata import Metadata
 from mnistnn.nn.layers import Array
 
-FORMAT = 1
+FORMAT = 2  # format 1 differs only in lacking some keys, which have defaults
 _METADATA_BYTES = 64 << 20
 
 
@@ -35,11 +35,11 @@ def read_metadata(archive: Npz) -> Metadata:
     try:
         table = msgspec.json.decode(text, type=dict[str, Any])
         version = msgspec.convert(table.get("format"), int)
-        if version == FORMAT:
+        if 1 <= version <= FORMAT:
             return msgspec.convert(table, Metadata)
     except (msgspec.DecodeError, MnistnnError, RecursionError, UnicodeError) as error:
         raise damaged(path, error) from None
-    raise MnistnnError(f"{path} has format {version}; this release reads format {FORMAT}. Upgrade mnistnn.")
+    raise MnistnnError(f"{path} has format {version}; this release reads up to format {FORMAT}. Upgrade mnistnn.")
 
 
 def read_arrays(archive: Npz, arrays: dict[str, Array]) -> None:
