@@ -28,6 +28,7 @@ ODD_RECIPES = {
             {"type": "maxpool", "window": 4},
             {"type": "separate-maps"},
             {"type": "tanh"},
+            {"type": "residual", "layers": [{"type": "dropout"}, {"type": "batchnorm"}]},
             {"type": "dense"},
         ],
         "loss.type": "squared-error",

@@ -14,12 +14,13 @@ from mnistnn.core.errors import MnistnnWarning
 from mnistnn.data.dataset import Dataset
 from mnistnn.export.workbook.inference import inference_workbook
 from mnistnn.export.workbook.network_sheets import check_size
+from mnistnn.nn.layers import Layer
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*extension is not supported")  # openpyxl and data bars
 
 RECIPES = ["book", "dense", "fast", "lines", "learned-filters"]
 NAMES = ["=1+1", "{=A1}", "#N/A", "<r>&</r>", "http://localhost", "007", "*", "お\x07"]
-SHARED_FUNCTIONS = {"AVERAGE", "EXACT", "EXP", "IF", "INDEX", "MATCH", "MAX", "SUMPRODUCT", "TANH"}
+SHARED_FUNCTIONS = {"AVERAGE", "EXACT", "EXP", "IF", "INDEX", "MATCH", "MAX", "SQRT", "SUMPRODUCT", "TANH"}
 
 
 def noise(model):
@@ -141,6 +142,17 @@ def test_the_recipes_fit_the_limits(recipe, weights):
 def test_too_large_a_model_is_refused(layers, message):
     model = random_model(layers=[*layers, {"type": "dense"}])
     with pytest.raises(MnistnnError, match=message):
+        inference_workbook(model, noise_data(model))
+
+
+def test_an_unknown_layer_is_refused():
+    class Softplus(Layer):
+        def __call__(self, x):
+            return np.logaddexp(0, x)
+
+    model = random_model(hidden=2)
+    model.network.layers.insert(1, Softplus(name="softplus1"))
+    with pytest.raises(MnistnnError, match="no formulas for the Softplus layer"):
         inference_workbook(model, noise_data(model))
 
 

@@ -12,7 +12,7 @@ from xlsxwriter.utility import xl_col_to_name
 from mnistnn.core.errors import MnistnnError
 from mnistnn.nn.layers import Array
 
-BLUE, ORANGE, GREY = "#5B9BD5", "#ED9550", "#666666"
+RED, BLUE, GREY = "#E8796B", "#5B9BD5", "#666666"  # light enough for black numbers on top
 SQUARE, SMALL, WIDE, WIDER = (22, 22), (26, 22), (64, 20), (110, 20)  # cell sizes, in pixels
 _FORMULA_LENGTH, _NESTING = 8192, 64  # Excel's limits
 _TINY: dict[str, Any] = {"font_size": 7, "align": "center", "valign": "vcenter", "shrink": True}
@@ -100,19 +100,19 @@ def check_formula(formula: str, what: str, remedy: str) -> None:
         )
 
 
-class Book:
+class Workbook:
     """An `.xlsx` file in the making. Text that goes through it never becomes a formula or a link."""
 
     def __init__(self) -> None:
         self._file = io.BytesIO()
-        self.workbook = xlsxwriter.Workbook(self._file, {"in_memory": True})
-        self.styles = {name: self.workbook.add_format(style) for name, style in _STYLES.items()}
+        self.xlsx = xlsxwriter.Workbook(self._file, {"in_memory": True})
+        self.styles = {name: self.xlsx.add_format(style) for name, style in _STYLES.items()}
         self.sheets: dict[str, Any] = {}
         self.contents: dict[str, str] = {}  # what each sheet shows
 
     def add_sheet(self, name: str, note: str) -> Any:
         """A sheet that starts with its name and `note`."""
-        sheet = self.sheets[name] = self.workbook.add_worksheet(name)
+        sheet = self.sheets[name] = self.xlsx.add_worksheet(name)
         self.contents[name] = note
         sheet.hide_gridlines(2)
         sheet.set_landscape()
@@ -157,18 +157,18 @@ class Book:
         self.name(name, cell)
 
     def name(self, name: str, block: Block) -> None:
-        self.workbook.define_name(name, f"={block.fixed}")
+        self.xlsx.define_name(name, f"={block.fixed}")
 
     def shade(self, block: Block, values: Array) -> None:
-        """Colours cells by value: white at zero, blue above it and orange below."""
+        """Colours cells by value: white at zero, red above it and blue below, as in the plots."""
         scale: dict[str, Any] = {"type": "2_color_scale", "min_type": "num", "min_color": "#FFFFFF"}
         if values.min() < 0:
-            scale = {"type": "3_color_scale", "min_color": ORANGE, "mid_color": "#FFFFFF"}
+            scale = {"type": "3_color_scale", "min_color": BLUE, "mid_color": "#FFFFFF"}
             scale |= {"mid_type": "num", "mid_value": 0}
-        self.sheets[block.sheet].conditional_format(*block.corners, scale | {"max_color": BLUE})
+        self.sheets[block.sheet].conditional_format(*block.corners, scale | {"max_color": RED})
 
     def finish(self) -> bytes:
-        self.workbook.close()
+        self.xlsx.close()
         return self._file.getvalue()
 
 

@@ -1,6 +1,6 @@
 """A trained model as a workbook: from the pixels to the answer."""
 
-from mnistnn.export.workbook.cells import Book
+from mnistnn.export.workbook.cells import Workbook
 from mnistnn.export.workbook.network_sheets import add_network_sheets, check_size
 from mnistnn.export.workbook.samples import choose_samples
 from mnistnn.export.workbook.start_sheet import StartSheet
@@ -19,7 +19,7 @@ _TO_TRY = [
 def inference_workbook(model: Model, data: DataSource | None = None) -> bytes:
     """The contents of an `.xlsx` file. Its samples come from `data`, or else from the model's own."""
     check_size(model)
-    samples, recipe, book = choose_samples(model, data), model.metadata.recipe, Book()
+    samples, recipe, book = choose_samples(model, data), model.metadata.recipe, Workbook()
     start = StartSheet(book, f"The trained network “{recipe.name}” as live formulas. There are no macros.")
     start.section("What to try", _TO_TRY)
     start.heading("Settings")

@@ -7,10 +7,11 @@ import numpy as np
 
 from mnistnn.core import limits
 from mnistnn.core.errors import MnistnnError
-from mnistnn.export.workbook.cells import BLUE, SMALL, WIDE, WIDER, Block, Book, around, check_formula
+from mnistnn.export.workbook.cells import BLUE, SMALL, WIDE, WIDER, Block, Workbook, around, check_formula
+from mnistnn.export.workbook.layer_sheets import LayerSheet, layer_sheets
 from mnistnn.export.workbook.samples import Samples, add_pixels_sheet, add_samples_sheet, pixel_grid
-from mnistnn.export.workbook.stages import Stage, stages_of
 from mnistnn.model.model import Model
+from mnistnn.nn.batchnorm import BatchNorm
 from mnistnn.nn.convolution import Convolution
 from mnistnn.nn.layers import Array, Scale
 from mnistnn.nn.losses import CrossEntropy
@@ -26,8 +27,8 @@ def check_size(model: Model) -> None:
             f"The model has {weights:,} weights; a workbook's limit is {limits.WORKBOOK_WEIGHTS:,}. {_REMEDY}"
         )
     blank = np.zeros(model.metadata.image_stats.shape, np.uint8)
-    stages = stages_of(model, blank, pixel_grid(blank))
-    formulas = 2 * blank.size + sum(stage.cost for stage in stages) + stages[-1].values.size
+    layers = layer_sheets(model, blank, pixel_grid(blank))
+    formulas = 2 * blank.size + sum(layer.cost for layer in layers) + layers[-1].values.size
     if formulas > limits.WORKBOOK_FORMULAS:
         raise MnistnnError(
             f"The model needs {formulas:,} formulas; a workbook's limit is {limits.WORKBOOK_FORMULAS:,}. " + _REMEDY
@@ -35,64 +36,76 @@ def check_size(model: Model) -> None:
 
 
 def add_network_sheets(
-    book: Book, model: Model, samples: Samples, links: Mapping[str, list[str]] | None = None
+    book: Workbook, model: Model, samples: Samples, links: Mapping[str, list[str]] | None = None
 ) -> None:
     """The formulas need a cell named InputScale. `links` gives formulas for the cells of named arrays."""
     image = samples.images[0]
     beside = add_pixels_sheet(book, image, samples.names[0])
-    stages = stages_of(model, image, pixel_grid(image))
-    for stage in stages:
-        _add_values_sheet(book, stage, model.classes if stage is stages[-1] else ())
-    scores = _add_scores_sheet(book, model, stages[-1], image)
+    layers = layer_sheets(model, image, pixel_grid(image))
+    for layer in layers:
+        _add_values_sheet(book, layer, model.classes if layer is layers[-1] else ())
+    scores = _add_scores_sheet(book, model, layers[-1], image)
     _show_answer(book, beside, model.classes, scores)
-    for stage in stages:
-        if stage.units:
-            classes = model.classes if stage is stages[-1] else ()
-            _add_weights_sheet(book, stage, next(iter(stage.main.arrays.values())), links or {}, classes)
+    for layer in layers:
+        if isinstance(layer.main, BatchNorm):
+            _add_batchnorm_sheet(book, layer, layer.main)
+        elif layer.units:
+            classes = model.classes if layer is layers[-1] else ()
+            _add_weights_sheet(book, layer, next(iter(layer.main.arrays.values())), links or {}, classes)
     add_samples_sheet(book, samples)
 
 
-def _add_values_sheet(book: Book, stage: Stage, classes: Sequence[str]) -> None:
-    book.add_sheet(stage.name, stage.description).set_tab_color(BLUE)
-    book.size_cells(around(stage.blocks), WIDE if stage.is_vector else SMALL)
-    for index, (block, values) in enumerate(zip(stage.blocks, stage.values, strict=True)):
-        formulas = list(stage.formulas(index))
-        check_formula(max(formulas, key=len), f"Layer {stage.name}", _REMEDY)
-        book.fill(block, values, "number" if stage.is_vector else "tiny", formulas)
-        if len(stage.blocks) > 1:
-            book.text(block.part(-1, 0), f"map {index + 1}", "label" if stage.is_vector else "caption")
-    if stage.is_vector:
-        _label_rows(book, stage.blocks[0], classes)
-    book.shade(around(stage.blocks), stage.values)
+def _add_values_sheet(book: Workbook, layer: LayerSheet, classes: Sequence[str]) -> None:
+    book.add_sheet(layer.name, layer.description).set_tab_color(BLUE)
+    book.size_cells(around(layer.blocks), WIDE if layer.is_vector else SMALL)
+    for index, (block, values) in enumerate(zip(layer.blocks, layer.values, strict=True)):
+        formulas = list(layer.formulas(index))
+        check_formula(max(formulas, key=len), f"Layer {layer.name}", _REMEDY)
+        book.fill(block, values, "number" if layer.is_vector else "tiny", formulas)
+        if len(layer.blocks) > 1:
+            book.text(block.part(-1, 0), f"map {index + 1}", "label" if layer.is_vector else "caption")
+    if layer.is_vector:
+        _label_rows(book, layer.blocks[0], classes)
+    book.shade(around(layer.blocks), layer.values)
 
 
 def _add_weights_sheet(
-    book: Book, stage: Stage, weight: Array, links: Mapping[str, list[str]], classes: Sequence[str]
+    book: Workbook, layer: LayerSheet, weight: Array, links: Mapping[str, list[str]], classes: Sequence[str]
 ) -> None:
-    kind = "filter" if isinstance(stage.main, Convolution) else "unit"
-    note = f"The weights of each {kind} of {stage.name}, set out like the cells that they multiply."
-    if isinstance(stage.main, Scale):
+    kind = "filter" if isinstance(layer.main, Convolution) else "unit"
+    note = f"The weights of each {kind} of {layer.name}, set out like the cells that they multiply."
+    if isinstance(layer.main, Scale):
         note, kind = "The offset that is added to each scaled pixel.", ""
-    sheet = book.add_sheet(stage.biases.sheet, note)
-    blocks = [block for unit in stage.units for block in unit]
-    book.size_cells(around(blocks), SMALL if stage.reads_maps else WIDE)
-    linked = iter(links.get(f"{stage.name}.weight", []))
+    sheet = book.add_sheet(layer.biases.sheet, note)
+    blocks = [block for unit in layer.units for block in unit]
+    book.size_cells(around(blocks), SMALL if layer.reads_maps else WIDE)
+    linked = iter(links.get(f"{layer.name}.weight", []))
     for block, values in zip(blocks, weight.reshape(len(blocks), -1), strict=True):
         formulas = list(islice(linked, values.size)) or None
-        book.fill(block, values, "tiny" if stage.reads_maps else "number", formulas)
-    for number, unit in enumerate(stage.units if kind else [], 1):
+        book.fill(block, values, "tiny" if layer.reads_maps else "number", formulas)
+    for number, unit in enumerate(layer.units if kind else [], 1):
         caption = f"class {classes[number - 1]}" if classes else f"{kind} {number}"
-        book.text(unit[0].part(-1, 0), caption, "caption" if stage.reads_maps else "label")
+        book.text(unit[0].part(-1, 0), caption, "caption" if layer.reads_maps else "label")
     book.shade(around(blocks), weight)
-    if stage.bias is not None:
+    if layer.bias is not None:
         sheet.set_column_pixels(0, 1, WIDE[0])
-        book.text(stage.biases.part(-1, -1), kind, "label")
-        book.text(stage.biases.part(-1, 0), "bias", "label")
-        book.fill(stage.biases, stage.bias, "number", links.get(f"{stage.name}.bias"))
-        _label_rows(book, stage.biases, classes)
+        book.text(layer.biases.part(-1, -1), kind, "label")
+        book.text(layer.biases.part(-1, 0), "bias", "label")
+        book.fill(layer.biases, layer.bias, "number", links.get(f"{layer.name}.bias"))
+        _label_rows(book, layer.biases, classes)
 
 
-def _label_rows(book: Book, block: Block, classes: Sequence[str]) -> None:
+def _add_batchnorm_sheet(book: Workbook, layer: LayerSheet, norm: BatchNorm) -> None:
+    table, kind = layer.statistics, "unit" if layer.is_vector else "map"
+    book.add_sheet(table.sheet, f"For each {kind} of {layer.name}: what it learned, and the statistics of its inputs.")
+    book.size_cells(table, WIDE)
+    for column, label in enumerate([kind, "weight", "bias", "mean", "variance"], -1):
+        book.text(table.part(-1, column), label, "label")
+    book.fill(table, np.column_stack([norm.weight, norm.bias, norm.mean, norm.variance]), "number")
+    _label_rows(book, table, ())
+
+
+def _label_rows(book: Workbook, block: Block, classes: Sequence[str]) -> None:
     """The last layer's units go by their classes; all others by number."""
     if not classes:
         book.fill(block.part(0, -1, block.height), np.arange(1, block.height + 1), "label")
@@ -100,7 +113,7 @@ def _label_rows(book: Book, block: Block, classes: Sequence[str]) -> None:
         book.text(block.part(row, -1), f"class {name}", "label")
 
 
-def _add_scores_sheet(book: Book, model: Model, last: Stage, image: Array) -> Array:
+def _add_scores_sheet(book: Workbook, model: Model, last: LayerSheet, image: Array) -> Array:
     softmax, votes = isinstance(model.loss, CrossEntropy), model.votes(image)[0]
     note = "Softmax turns the outputs into shares that add up to 1" if softmax else "The outputs as they are"
     mean = "; the score is the mean of the maps' votes" if len(votes) > 1 else ""
@@ -131,7 +144,7 @@ def _add_scores_sheet(book: Book, model: Model, last: Stage, image: Array) -> Ar
     return np.asarray(scores)
 
 
-def _softmax(book: Book, place: Block, outputs: Block, values: Array) -> Iterator[str]:
+def _softmax(book: Workbook, place: Block, outputs: Block, values: Array) -> Iterator[str]:
     """Subtracting the largest output changes no share, but keeps EXP from overflowing."""
     largest, total = place.part(place.height + 1, 0), place.part(place.height + 2, 0)
     book.text(largest._replace(left=0), "largest output", "caption")
@@ -141,7 +154,7 @@ def _softmax(book: Book, place: Block, outputs: Block, values: Array) -> Iterato
     return (f"EXP({output}-{largest.fixed})/{total.fixed}" for output in outputs.cells())
 
 
-def _show_answer(book: Book, corner: Block, classes: tuple[str, ...], scores: Array) -> None:
+def _show_answer(book: Workbook, corner: Block, classes: tuple[str, ...], scores: Array) -> None:
     """Beside the pixels, so that a change and its effect are in view together."""
     book.sheets[corner.sheet].set_column_pixels(corner.left, corner.left + 1, 130)
     book.text(corner.part(-2, 0), "The answer:", "heading")
@@ -155,7 +168,7 @@ def _show_answer(book: Book, corner: Block, classes: tuple[str, ...], scores: Ar
     _add_bars(book, bars)
 
 
-def _add_bars(book: Book, block: Block) -> None:
+def _add_bars(book: Workbook, block: Block) -> None:
     ends = {"min_type": "num", "min_value": 0, "max_type": "num", "max_value": 1}
     bars = {"type": "data_bar", "bar_color": BLUE, "bar_solid": True}
     book.sheets[block.sheet].conditional_format(*block.corners, bars | ends)

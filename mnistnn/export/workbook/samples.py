@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mnistnn.core.errors import MnistnnError, warn
-from mnistnn.export.workbook.cells import SQUARE, Block, Book, around, tiles
+from mnistnn.export.workbook.cells import SQUARE, Block, Workbook, around, tiles
 from mnistnn.model.model import Model
 from mnistnn.nn.layers import Array
 from mnistnn.training.evaluation import DataSource, select_eval_set
@@ -46,7 +46,7 @@ def pixel_grid(image: Array) -> Block:
     return Block("Pixels", 4, 1, *image.shape)
 
 
-def add_pixels_sheet(book: Book, image: Array, first_name: str) -> Block:
+def add_pixels_sheet(book: Workbook, image: Array, first_name: str) -> Block:
     """Returns the corner of the free space beside the grid.
 
     Each pixel copies the picked sample until it is typed over. They all have the same relative
@@ -82,7 +82,7 @@ def add_pixels_sheet(book: Book, image: Array, first_name: str) -> Block:
     return beside
 
 
-def add_samples_sheet(book: Book, samples: Samples) -> None:
+def add_samples_sheet(book: Workbook, samples: Samples) -> None:
     images, count = samples.images, len(samples.names)
     sheet = book.add_sheet("Samples", f"The images on the list, from {samples.origin}.")
     numbers, names = Block("Samples", 4, 0, count), Block("Samples", 4, 1, count)
@@ -114,7 +114,7 @@ def _picked(image: Array) -> Block:
     return Block("Samples", 4, 3, *image.shape)
 
 
-def shade_ink(book: Book, block: Block) -> None:
+def shade_ink(book: Workbook, block: Block) -> None:
     paper = {"min_type": "num", "min_value": 0, "min_color": "#F3F3F3"}
     ink = {"max_type": "num", "max_value": 255, "max_color": "#707070"}
     book.sheets[block.sheet].conditional_format(*block.corners, {"type": "2_color_scale"} | paper | ink)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from mnistnn.export.workbook.cells import Block, Book
+from mnistnn.export.workbook.cells import Block, Workbook
 
 _CHARACTERS_PER_LINE = 92  # a cautious guess: no spreadsheet sizes a row for wrapped text reliably
 
@@ -11,7 +11,7 @@ _CHARACTERS_PER_LINE = 92  # a cautious guess: no spreadsheet sizes a row for wr
 class StartSheet:
     """Two columns, written from top to bottom."""
 
-    def __init__(self, book: Book, summary: str) -> None:
+    def __init__(self, book: Workbook, summary: str) -> None:
         self.book, self.row = book, 2
         self.sheet = book.add_sheet("Start", summary)
         self.sheet.set_column_pixels(0, 0, 150)

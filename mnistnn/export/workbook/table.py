@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from xlsxwriter.utility import xl_col_to_name
 
-from mnistnn.export.workbook.cells import BLUE, WIDE, Block, Book, check_formula
+from mnistnn.export.workbook.cells import BLUE, WIDE, Block, Workbook, check_formula
 from mnistnn.nn.layers import Array
 
 SHEET, FIRST_ROW = "Training", 6  # the row above the first step holds the starting weights
@@ -53,7 +53,7 @@ class UpdateTable:
         longest = re.sub(r"{\w+}", "1000000", max(self.templates[key], key=len))
         check_formula(longest, "--training", "Train with fewer hidden units, classes or filter cells.")
 
-    def write(self, book: Book, image_rows: Sequence[Sequence[int]] | None = None) -> None:
+    def write(self, book: Workbook, image_rows: Sequence[Sequence[int]] | None = None) -> None:
         note = "One row for each update. It reads the weights of the row above, and ends with new ones."
         sheet = book.add_sheet(SHEET, note)
         book.size_cells(Block(SHEET, 0, 0, 1, self.width), WIDE)

@@ -4,7 +4,7 @@ import numpy as np
 
 from mnistnn.core import limits
 from mnistnn.core.errors import MnistnnError, listing
-from mnistnn.export.workbook.cells import BLUE, ORANGE, SQUARE, WIDE, WIDER, Block, Book, around, tiles
+from mnistnn.export.workbook.cells import BLUE, RED, SQUARE, WIDE, WIDER, Block, Workbook, around, tiles
 from mnistnn.export.workbook.network_sheets import add_network_sheets, check_size
 from mnistnn.export.workbook.replay import Replay, check_recipe, replay
 from mnistnn.export.workbook.samples import choose_samples, shade_ink
@@ -24,7 +24,7 @@ _TRY_MAPS = [
 _TRY_FILTERS = [
     ("Watch the filters", "conv1 weights shows them after the last step. A rate of 0 shows how they began."),
     ("Train for longer", "Two classes need about 200 steps. For more, export again with --steps."),
-    ("Follow the blame", "On Training, a filter's gradient adds up δx times the pixel under each winner."),
+    ("Follow a gradient", "On Training, a filter's gradient adds up δx times the pixel under each winner."),
 ]
 _TRY_BOTH = [
     ("Change the rate", "Try a tenth of it, and fifty times as much."),
@@ -37,7 +37,7 @@ def training_workbook(model: Model, data: DataSource | None = None, steps: int |
     """The contents of an `.xlsx` file with a row of formulas for each of `steps` updates."""
     check_recipe(model)
     check_size(model)
-    run, book = replay(model, data, count_steps(model, steps)), Book()
+    run, book = replay(model, data, count_steps(model, steps)), Workbook()
     start = StartSheet(book, f"The network “{model.metadata.recipe.name}” learns in live formulas, without macros.")
     start.heading("Settings and results")
     book.control(start.cell("Learning rate", "The size of each step downhill."), "LearningRate", run.rate)
@@ -80,7 +80,7 @@ def count_steps(model: Model, wanted: int | None) -> int:
     return wanted
 
 
-def _add_map_training(book: Book, run: Replay) -> UpdateTable:
+def _add_map_training(book: Workbook, run: Replay) -> UpdateTable:
     count, size = run.samples.shape
     maps = Block("Maps", 4, 1, count, 1 + size)
     table = maps_table(run, maps)
@@ -95,7 +95,7 @@ def _add_map_training(book: Book, run: Replay) -> UpdateTable:
     return table
 
 
-def _add_filter_training(book: Book, run: Replay) -> UpdateTable:
+def _add_filter_training(book: Workbook, run: Replay) -> UpdateTable:
     count, height, width = run.samples.shape
     images = tiles(Block("Images", 4, 1, height, width), count, across=1)
     places = images[0].part(0, width + 2, *run.window)
@@ -112,7 +112,7 @@ def _add_filter_training(book: Book, run: Replay) -> UpdateTable:
     return table
 
 
-def _add_curve(book: Book, start: StartSheet, table: UpdateTable) -> None:
+def _add_curve(book: Workbook, start: StartSheet, table: UpdateTable) -> None:
     """Means over stretches of the table, and their chart on the first sheet."""
     stretches = np.array_split(np.arange(table.steps), max(1, min(_POINTS, table.steps // 20)))
     count = len(stretches)
@@ -121,8 +121,8 @@ def _add_curve(book: Book, start: StartSheet, table: UpdateTable) -> None:
     book.size_cells(ends.part(0, 2), WIDER)
     book.text(ends.part(-1, 0), "up to step", "label")
     book.fill(ends, np.array([stretch[-1] + 1 for stretch in stretches]), "whole")
-    chart = book.workbook.add_chart({"type": "scatter", "subtype": "straight"})
-    for column, (key, name, colour) in enumerate([("loss", "loss", ORANGE), ("right", "share right", BLUE)], 1):
+    chart = book.xlsx.add_chart({"type": "scatter", "subtype": "straight"})
+    for column, (key, name, colour) in enumerate([("loss", "loss", RED), ("right", "share right", BLUE)], 1):
         block, values = ends.part(0, column, count), table.groups[key].values
         means = np.array([values[stretch].mean() for stretch in stretches])
         parts = (table.block(key).part(int(stretch[0]), 0, len(stretch)) for stretch in stretches)

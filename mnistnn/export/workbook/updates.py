@@ -6,8 +6,8 @@ import numpy as np
 from xlsxwriter.utility import xl_col_to_name
 
 from mnistnn.export.workbook.cells import Block
+from mnistnn.export.workbook.layer_sheets import SIGMOID
 from mnistnn.export.workbook.replay import Replay
-from mnistnn.export.workbook.stages import SIGMOID
 from mnistnn.export.workbook.table import Group, UpdateTable
 
 _ARRAYS = {  # the letter and the name of each learned array
@@ -49,7 +49,7 @@ def filters_table(run: Replay, image: Block, places: Block) -> UpdateTable:
         return f"InputScale*({'+'.join(terms)})"
 
     def filter_gradient(f: int, a: int, b: int) -> str:
-        """Only a window's winner reached the output, so only the pixels under it share the blame."""
+        """Only a window's winner reached the output, so only the pixels under it get a gradient."""
         terms = (
             f"{table.now('x.delta', i)}*INDEX({window(top + a, left + b)},"
             f"{table.now('row', i)},{table.now('column', i)})"
@@ -71,7 +71,7 @@ def filters_table(run: Replay, image: Block, places: Block) -> UpdateTable:
     table.define("winner", (f"{{{{=MIN({place})}}}}" for place in won))
     table.define("row", (f"MOD({table.now('winner', i)},{height})+1" for i in range(count)))
     table.define("column", (f"INT({table.now('winner', i)}/{height})+1" for i in range(count)))
-    table.define("x.delta", (_blame(table, "dense1", i, count) for i in range(count)))
+    table.define("x.delta", (_input_gradient(table, "dense1", i, count) for i in range(count)))
     table.define("conv1.weight.gradient", (filter_gradient(f, *at) for f in range(filters) for at in kernel))
     _define_dense(table, run)
     return table
@@ -132,14 +132,14 @@ def _define_dense(table: UpdateTable, run: Replay) -> None:
     table.define("right", [f"IF(MATCH(MAX({z}),{z},0)={label},1,0)"])
     table.define("dense2.delta", (f"{now('scores', k)}-IF({label}={k + 1},1,0)" for k in classes))
     hidden = [now("dense1", j) for j in range(table.size("dense1"))]
-    deltas = (f"({_blame(table, 'dense2', j, len(hidden))})*{h}*(1-{h})" for j, h in enumerate(hidden))
+    deltas = (f"({_input_gradient(table, 'dense2', j, len(hidden))})*{h}*(1-{h})" for j, h in enumerate(hidden))
     table.define("dense1.delta", deltas)
     for key, start in run.start.items():
         gradient = f"{key}.gradient" if start.ndim > 1 else key.replace("bias", "delta")
         table.define(key, (f"{before(key, i)}-LearningRate*{now(gradient, i)}" for i in range(start.size)))
 
 
-def _blame(table: UpdateTable, layer: str, i: int, inputs: int) -> str:
+def _input_gradient(table: UpdateTable, layer: str, i: int, inputs: int) -> str:
     """The gradient at input i of a dense layer: each unit's δ times the weight that joins them."""
     units = range(table.size(layer))
     return "+".join(

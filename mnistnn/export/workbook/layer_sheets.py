@@ -11,9 +11,11 @@ from mnistnn.core.errors import MnistnnError
 from mnistnn.export.workbook.cells import Block, around, tiles
 from mnistnn.model.model import Model
 from mnistnn.nn import layers as nn
+from mnistnn.nn.batchnorm import EPSILON, BatchNorm
 from mnistnn.nn.convolution import Convolution
 from mnistnn.nn.layers import Array
-from mnistnn.nn.pooling import MaxPool
+from mnistnn.nn.pooling import AvgPool, MaxPool, Pool
+from mnistnn.nn.sequential import Residual
 
 # 1/(1+EXP(-x)) would overflow to #NUM! below -709.
 SIGMOID = "(1+TANH(({})/2))/2"
@@ -22,19 +24,22 @@ _ACTIVATIONS: dict[type, tuple[str, str]] = {
     nn.Sigmoid: (SIGMOID, "the sigmoid, which squeezes it between 0 and 1"),
     nn.Tanh: ("TANH({})", "tanh, which squeezes it between -1 and 1"),
 }
-_KNOWN = {nn.Scale, nn.Flatten, nn.Dense, nn.Bias, nn.Dropout, nn.SeparateMaps, Convolution, MaxPool, *_ACTIVATIONS}
+_POOLS: dict[type, tuple[str, str]] = {MaxPool: ("MAX", "largest"), AvgPool: ("AVERAGE", "mean")}
+_KNOWN = {nn.Scale, nn.Flatten, nn.Dense, nn.Bias, nn.Dropout, nn.SeparateMaps, Convolution, BatchNorm, Residual}
+_KNOWN |= {*_POOLS, *_ACTIVATIONS}
 _SCREEN = 62  # small cells that fit across
 
 
 @dataclass
-class Stage:
+class LayerSheet:
     """The layers that share a name, and so a sheet: a convolution with its bias and its ReLU, say."""
 
     name: str
     layers: list[nn.Layer]
     values: Array  # (maps, height, width), or vectors as columns: (votes, features, 1)
     is_vector: bool
-    sources: list[Block]  # the blocks of the stage before
+    sources: list[Block]  # the blocks of the sheet before
+    shortcut: list[Block]  # of a residual layer: the blocks that it adds to those
 
     @cached_property
     def main(self) -> nn.Layer:
@@ -82,6 +87,11 @@ class Stage:
         return Block(f"{self.name} weights", 4, 1, len(self.units))
 
     @property
+    def statistics(self) -> Block:
+        """Of batch normalisation: a row of weight, bias, mean and variance for each map or unit."""
+        return Block(f"{self.name} weights", 4, 1, self.values.shape[self.is_vector], 4)
+
+    @property
     def cost(self) -> int:
         """Its formulas. A convolution's count as one for every four maps that they read."""
         return self.values.size * (-(-len(self.sources) // 4) if isinstance(self.main, Convolution) else 1)
@@ -95,12 +105,19 @@ class Stage:
                 text = "Each pixel times the input scale" + (", plus an offset" if self.units else "")
             case Convolution():
                 text = f"{maps}. Each cell is a patch of the sheet before times a filter, summed{bias}"
-            case MaxPool((rows, columns)):
-                text = f"{maps}. Each cell is the largest in one {rows}×{columns} window of the sheet before"
+            case Pool((rows, columns)):
+                _, word = _POOLS[type(self.main)]
+                text = f"{maps}. Each cell is the {word} of one {rows}×{columns} window of the sheet before"
+            case BatchNorm():
+                text = "The sheet before, less its mean in training, over its deviation, times a weight, plus a bias"
+            case Residual():
+                text = f"The sheet before plus {self.shortcut[0].sheet}, the input of the residual block"
             case nn.SeparateMaps():
                 text = "Each map, read row by row, becomes a column that casts a vote of its own"
-            case _:
+            case nn.Dense():
                 text = f"{height} units. Each is the sheet before times the unit's weights, summed{bias}"
+            case _:
+                text = "The sheet before"
         return "".join([text, *(f"; then {words}" for _, words in self._activations), "."])
 
     def formulas(self, index: int) -> Iterator[str]:
@@ -127,16 +144,25 @@ class Stage:
                 for patches, part in self._patches:
                     pairs = zip(patches, kernels(part), strict=False)
                     yield ("+".join(f"SUMPRODUCT({patch},{w})" for patch, w in pairs) or "0") + bias
-            case MaxPool((height, width)):
+            case Pool((height, width)):
+                function, _ = _POOLS[type(self.main)]
                 for row, column in np.ndindex(*self.values.shape[1:]):
-                    yield f"MAX({self.sources[index].part(row * height, column * width, height, width)})"
-            case nn.SeparateMaps():
-                yield from map(str, self.sources[index].cells())
-            case _:
+                    yield f"{function}({self.sources[index].part(row * height, column * width, height, width)})"
+            case BatchNorm():
+                for place, x in enumerate(self.sources[index].cells()):
+                    row = self.statistics.part(place if self.is_vector else index, 0, 1, 4)
+                    weight, bias, mean, variance = (cell.fixed for cell in row.cells())
+                    yield f"({x}-{mean})/SQRT({variance}+{EPSILON:.0E})*{weight}+{bias}"
+            case Residual():
+                for x, correction in zip(self.shortcut[index].cells(), self.sources[index].cells(), strict=True):
+                    yield f"{x}+{correction}"
+            case nn.Dense():
                 # SUMPRODUCT counts the captions and gaps between maps as 0.
                 inputs = around(self.sources) if self.reads_maps else self.sources[index]
                 for unit, weights in enumerate(self.units):
                     yield f"SUMPRODUCT({inputs.fixed},{around(weights)}){self._plus_bias(unit)}"
+            case _:  # separate maps, or an activation or dropout that opens a residual block
+                yield from map(str, self.sources[index].cells())
 
     @cached_property
     def _patches(self) -> list[tuple[list[str], tuple[int, int, int, int]]]:
@@ -159,17 +185,19 @@ class Stage:
         return "" if self.bias is None else f"+{self.biases.part(unit, 0).fixed}"
 
 
-def stages_of(model: Model, image: Array, pixels: Block) -> list[Stage]:
-    trace, stages, sources = model.trace(image), [], [pixels]
+def layer_sheets(model: Model, image: Array, pixels: Block) -> list[LayerSheet]:
+    trace, sheets, sources = model.trace(image), dict[str, LayerSheet](), [pixels]
     for name, group in groupby(model.network.walk(), key=lambda layer: layer.name):
         layers, values = list(group), trace[name]
         if unknown := [type(layer).__name__ for layer in layers if type(layer) not in _KNOWN]:
             raise MnistnnError(f"A workbook has no formulas for the {unknown[0]} layer in {name}. Export it as .onnx.")
         if is_vector := values.ndim < 3:
             values = np.atleast_2d(values)[..., None]
-        stages.append(Stage(name, layers, values, is_vector, sources))
-        sources = stages[-1].blocks
-    return stages
+        # A residual layer adds the input of its branch's first layer.
+        shortcut = sheets[next(layers[0].walk()).name].sources if isinstance(layers[0], Residual) else []
+        sheets[name] = LayerSheet(name, layers, values, is_vector, sources, shortcut)
+        sources = sheets[name].blocks
+    return list(sheets.values())
 
 
 def _across(width: int) -> int:
