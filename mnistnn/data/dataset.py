@@ -36,6 +36,11 @@ class Split:
         return len(self.labels)
 
     @property
+    def positions(self) -> Array:
+        """(count,): each image's place in `classes`."""
+        return self.labels
+
+    @property
     def names(self) -> Array:
         """Each image's class name."""
         names: Array = np.array(self.classes)[self.labels]
