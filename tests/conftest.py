@@ -41,7 +41,10 @@ def weights(tmp_path_factory, mnist):
         )
         if recipe in ("dense", "fast", "accurate"):
             settings["batch_size"] = 128  # enough updates from so few images
-        mnistnn.train(recipe, small, **settings).save(folder / f"{recipe}.npz")
+        training = mnistnn.Training.prepare(recipe, small, **settings)
+        list(training.run())
+        training.finish(hurry=lambda: True)
+        training.model.save(folder / f"{recipe}.npz")
         return folder / f"{recipe}.npz"
 
     return trained

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from mnistnn.cli import COMMANDS, cli
+from mnistnn.cli.group import COMMANDS, cli
 
 PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
 MARK = "<!-- The rest of this page is written by `make reference`. -->\n"

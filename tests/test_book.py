@@ -1,7 +1,10 @@
 """The block form against the textbook's own loop."""
 
+import pickle
+
 import numpy as np
 import pytest
+from scipy.special import expit
 
 import mnistnn
 from mnistnn import Dataset, MnistnnError, NeuralNetwork
@@ -83,8 +86,8 @@ def test_a_new_rate_and_a_reused_array_do_not_reach_back_into_the_queue():
 
 
 def test_the_book_recipe_is_that_rule_on_that_scaling(mnist, samples):
-    data = Dataset.from_arrays(mnist.train.images[:150], mnist.train.labels[:150])
-    training = mnistnn.Training.prepare("book", data, epochs=2)
+    data = Dataset("mnist", lambda: mnist.train.take(slice(150)))
+    training = mnistnn.Training.prepare("book", data, epochs=2, balance=False)
     arrays = training.model.network.arrays
 
     def matrices():
@@ -105,3 +108,52 @@ def test_the_book_recipe_is_that_rule_on_that_scaling(mnist, samples):
 def test_the_class_refuses_wrong_samples(inputs, targets):
     with pytest.raises(MnistnnError):
         NeuralNetwork(3, 2, 1, 0.1).train(inputs, targets)
+
+
+def test_a_readers_own_matrices_become_a_weights_file_for_every_command(cli, mnist, expected):
+    wih, who = expected[0][:, :-1], expected[1][:, :-1]
+    np.save("wih.npy", wih)
+    assert 'numpy.load("wih.npy")' in cli("evaluate", "wih.npy", status=1).stderr
+    network = NeuralNetwork(784, 200, 10, 0.1)
+    network.train(np.ones(784), np.ones(10))  # still in the queue: it must not reach the new weights
+    network.W, network.V = wih, who
+    network.save("mine.npz")
+
+    x = mnist.test.images.reshape(-1, 784) / 255 * 0.99 + 0.01
+    right = (expit(x @ wih.T) @ who.T).argmax(axis=1) == mnist.test.labels
+    assert f"performance = {right.mean():.4f}" in cli("evaluate", "mine.npz").stdout
+    cli("visualize", "mine.npz")
+    cli("export", "mine.npz", "-o", "mine.onnx")
+    cli("train", "--from", "mine.npz", "--per-class", 20, "--epochs", 1)
+
+
+def test_loading_makes_a_network_or_fills_one(weights, mnist):
+    x, model = mnist.test.images[:5].reshape(5, -1) / 255 * 0.99 + 0.01, mnistnn.load_model(weights("book"))
+    filled = NeuralNetwork(2, 3, 4, 0.5)
+    filled.load(weights("book"))
+    for network in (filled, NeuralNetwork.load(weights("book"))):
+        np.testing.assert_allclose(network.evaluate(x), model.scores(mnist.test.images[:5]), atol=1e-5)
+    assert filled.rate == 0.5
+    with pytest.raises(MnistnnError, match="not the book's network"):
+        NeuralNetwork.load(weights("fast"))
+
+
+def test_backquery_draws_each_digit_like_its_own_mean_image(mnist, expected):
+    network = NeuralNetwork(784, 200, 10, 0.1)
+    network.W, network.V = expected[:2]
+    drawn = network.backquery(np.eye(10) * 0.98 + 0.01)
+    means = np.array([mnist.test.images[mnist.test.labels == digit].mean(axis=0).ravel() for digit in range(10)])
+    assert np.corrcoef(drawn, means - means.mean(axis=0))[:10, 10:].argmax(axis=1).tolist() == list(range(10))
+    np.testing.assert_allclose(network.backquery(np.eye(10)[3] * 0.98 + 0.01), drawn[3])
+
+
+def test_the_books_own_names_are_not_silently_ignored():
+    network = NeuralNetwork(3, 2, 1, 0.1)
+    for name, ours in (("wih", "`W`"), ("who", "`V`"), ("lr", "`rate`"), ("speed", "W, V and rate")):
+        with pytest.raises(AttributeError, match=ours):
+            setattr(network, name, 0)
+        with pytest.raises(AttributeError, match=ours):
+            getattr(network, name)
+    with pytest.raises(MnistnnError, match="Transpose"):
+        network.W = np.zeros((3, 2))
+    assert pickle.loads(pickle.dumps(network)).W.tolist() == network.W.tolist()

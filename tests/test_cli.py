@@ -61,10 +61,7 @@ def test_min_score_sets_the_exit_status(cli, weights):
 
 def test_models_are_compared_on_the_same_images(cli, weights):
     assert "could be noise" in cli("evaluate", weights("fast"), weights("fast")).stdout
-    assert "difference is real" in cli("evaluate", weights("lines"), weights("fast")).stdout
-    assert [each["total"] for each in objects(cli("evaluate", weights("fast"), weights("lines"), "--json"))] == [
-        1874
-    ] * 2
+    assert "worse (p < 0.0001)" in cli("evaluate", weights("book"), weights("fast")).stdout
 
 
 def test_an_ensemble_averages_the_probabilities(cli, weights, mnist):
@@ -84,11 +81,45 @@ def test_an_earlier_weights_file_moves_aside(cli, small):
     assert (report["weights"], report["samples"]) == ("weights.npz", 600)
 
 
+def test_weights_replace_neither_a_table_nor_the_model_that_they_go_on_from(cli, small, weights):
+    Path("k.csv").write_text("label,pixel0\n")
+    np.savez("data.npz", x_train=np.zeros((2, 8, 8)))
+    for name in ("k.csv", "data.npz"):
+        assert "would be lost" in cli("train", "-o", name, status=1).stderr
+    Path("m.npz").write_bytes(weights("dense").read_bytes())
+    cli("train", "--from", "m.npz", "--data", small, "--epochs", 1, "-o", "m.npz")
+    assert Path("m.1.npz").read_bytes() == weights("dense").read_bytes() != Path("m.npz").read_bytes()
+
+
+def test_set_changes_any_key_and_the_file_records_the_run(cli, small):
+    settings = ["dropout=0.25", "hidden=20,10", "layers.1.units=30", "rotate=5", "optimizer.type=sgd", "classes=4,5"]
+    cli(
+        "train",
+        "--config",
+        "dense",
+        "--data",
+        small,
+        "--epochs",
+        3,
+        "--validation",
+        8,
+        *(f"--set={s}" for s in settings),
+    )
+    model = mnistnn.load_model("weights.npz")
+    recipe, (run,), last = model.metadata.recipe, model.metadata.runs, model.metadata.history[-1]
+    assert model.outline() == "dense 30, relu, dropout 0.25, dense 10, relu, dropout 0.25, dense"
+    assert (recipe.augment.rotate, recipe.optimizer.type) == (5, "sgd")
+    train, held_out = mnistnn.load_data(small).train.matched_to(["4", "5"]).hold_out(8)
+    assert (run.images, run.epochs, run.updates, run.classes, run.ending) == (len(train), 3, 3, ("4", "5"), "finished")
+    targets = np.eye(2)[held_out.labels] * 0.85 + 0.075
+    assert last.validation_loss == pytest.approx(-(targets * np.log(model.scores(held_out.images))).sum() / 8, abs=1e-5)
+
+
 def test_training_images_are_never_passed_off_as_a_test(cli, mnist):
     write_table("train.csv", mnist.train.take(slice(200)))
     write_table("copy.csv", mnist.train.take(slice(200)))
     write_table("other.csv", mnist.test.take(slice(100)))
-    assert objects(cli("train", "--data", "train.csv", "--json"))[0]["performance"] is None
+    assert objects(cli("train", "--data", "train.csv", "--epochs", 2, "--json"))[0]["performance"] is None
     assert "no test split" in cli("evaluate", "weights.npz", status=1).stderr
     assert "TRAINING images" in cli("evaluate", "weights.npz", "--data", "copy.csv").stdout
     assert objects(cli("evaluate", "weights.npz", "--data", "other.csv", "--json"))[0]["split"] == "all"
@@ -122,6 +153,11 @@ def test_the_lesson_reports_its_counts_and_votes(cli):
         ("train --hidden 0", 2, "--hidden"),
         ("train --hidden 100,50", 1, "--config dense"),
         ("train --config fsat", 1, "`fast`"),
+        ("train --set dropout=0.2", 1, "--config dense"),
+        ("train --set layers.2.rate=0.2", 1, "1 dense, 2 sigmoid"),
+        ("train --set layers.0.units=2", 1, "from 1 to 4"),
+        ("train --set scale=2", 1, "input.scale, augment.scale"),
+        ("train --set lr", 2, "--set"),
         ("train --classes 4,x", 1, "no class `x`"),
         ("train --classes 4", 1, "two classes"),
         ("train --validation 60000", 1, "--validation"),

@@ -36,7 +36,9 @@ def test_an_interrupted_run_leaves_a_usable_model(cli, number, recipe):
     assert process.returncode == 130
     assert "my.partial.npz" in said
     assert Path("my.npz").read_bytes() == b"precious"
-    assert mnistnn.evaluate(mnistnn.load_model("my.partial.npz")).performance > 0.9
+    partial = mnistnn.load_model("my.partial.npz")
+    assert mnistnn.evaluate(partial).performance > 0.9
+    assert (partial.metadata.runs[0].ending, 1 <= partial.metadata.runs[0].epochs < 20) == ("stopped early", True)
     cli("train", "--from", "my.partial.npz", "--epochs", 1, "-o", "more.npz")
 
 
@@ -56,7 +58,12 @@ with write_whole(pathlib.Path("file"), keep_earlier={keep_earlier}) as file:
 
 @pytest.mark.parametrize(
     "arguments",
-    ["train --data small -o out.npz", "export {} -o out.xlsx", "export {} -o out.onnx", "visualize {} -o out.html"],
+    [
+        "train --data small --epochs 1 -o out.npz",
+        "export {} -o out.xlsx",
+        "export {} -o out.onnx",
+        "visualize {} -o out.html",
+    ],
 )
 def test_a_full_disk_leaves_the_earlier_file(cli, small, weights, arguments):
     words = [word.format(weights("dense")) for word in arguments.split()]
@@ -92,10 +99,26 @@ def test_a_rewritten_file_stays_private_and_a_link_stays_a_link():
 def test_closed_pipes_cost_neither_the_weights_nor_a_traceback(small):
     reader, closed = os.pipe()
     os.close(reader)
-    subprocess.run([*MNISTNN, "train", "--data", small], stdout=closed, stderr=closed, check=False)
+    subprocess.run([*MNISTNN, "train", "--data", small, "--epochs", "1"], stdout=closed, stderr=closed, check=False)
     result = subprocess.run([*MNISTNN, "evaluate", "weights.npz"], stdout=closed, stderr=subprocess.PIPE, check=False)
     os.close(closed)
     assert (Path("weights.npz").exists(), result.stderr) == (True, b"")
+
+
+def test_a_closed_output_gives_no_traceback(cli, weights):
+    cli("evaluate", weights("book"), preexec_fn=lambda: os.close(1))
+
+
+@pytest.mark.parametrize("module", ["click", "numpy._core", "msgspec"])
+def test_ctrl_c_during_start_up_gives_no_traceback(module):
+    script = f"""
+import signal, sys
+sys.addaudithook(lambda event, about: event == "import" and about[0] == {module!r} and signal.raise_signal(2))
+from mnistnn.cli import main
+main()
+"""
+    result = subprocess.run([sys.executable, "-c", script, "train"], capture_output=True, text=True, check=False)
+    assert (result.returncode, result.stderr.strip()) == (130, "Interrupted.")
 
 
 def test_a_home_that_cannot_be_written(cli, monkeypatch):
@@ -131,8 +154,8 @@ def test_sizes_past_the_limits_are_refused_within_four_gigabytes(cli):
 
 def test_evaluation_needs_little_memory_beyond_the_images(weights, mnist):
     model, peaks = mnistnn.load_model(weights("fast")), []
-    for count in (10_000, 60_000):
-        data = mnistnn.Dataset.from_arrays(mnist.train.images[:count], mnist.train.labels[:count].astype(np.uint8))
+    for count in (7_000, 57_000):  # all but the 3,000 that the model has trained on
+        data = mnistnn.Dataset.from_arrays(mnist.train.images[-count:], mnist.train.labels[-count:].astype(np.uint8))
         tracemalloc.start()
         mnistnn.evaluate(model, data, threads=1)
         peaks.append(tracemalloc.get_traced_memory()[1])

@@ -23,10 +23,15 @@ def same_weights(first, second):
 
 @pytest.mark.parametrize("recipe", ["book", "dense", "fast", "accurate", "fashion", "resnet"])
 def test_weights_depend_on_the_seed_and_not_on_the_threads(few, recipe):
-    one, three, sixteen = (mnistnn.train(recipe, few, epochs=1, threads=count) for count in (1, 3, 16))
+    def trained(**settings):
+        training = Training.prepare(recipe, few, epochs=1, **settings)
+        list(training.run())
+        return training.model
+
+    one, three, sixteen = (trained(threads=count) for count in (1, 3, 16))
     assert same_weights(one, three)
     assert same_weights(one, sixteen)
-    assert not same_weights(one, mnistnn.train(recipe, few, epochs=1, seed=1))
+    assert not same_weights(one, trained(seed=1))
 
 
 @pytest.mark.parametrize("hardest", [1, 0.5])
@@ -92,7 +97,7 @@ def test_the_lesson_ends_with_all_forty_maps_right(mnist, seed):
     list(training.run())
     model, ten = training.model, training.plan.train
     assert (model.votes(ten.images).argmax(axis=2) == ten.labels[:, None]).sum() == 40
-    assert training.streak_at < training.all_right_at == training.samples <= 30_000
+    assert training.goal.streak_at < training.goal.all_right_at == training.samples <= 30_000
     assert mnistnn.evaluate(model).performance >= 0.7
 
 
@@ -115,7 +120,7 @@ def test_the_lessons_maps_are_the_hand_computed_ones(mnist):
         ),
         ("book", {"input_scale": 100, "epochs": 1}, ["saturated", "--input-scale"]),
         ("dense", {"lr": 1e-9, "optimizer.adam_lr": 1e-9, "batch_size": 32}, ["chance level", "--lr"]),
-        ("fast", {"batch_size": 400}, ["too short: 3 update", "--epochs"]),
+        ("fast", {"batch_size": 400, "epochs": 1}, ["too short: 3 update", "--epochs"]),
     ],
 )
 def test_a_run_that_fails_to_learn_says_why(few, recipe, settings, words):

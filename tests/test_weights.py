@@ -12,10 +12,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mnistnn import MnistnnError, load_model
+from mnistnn.model.weights import FORMAT
 
 # Never regenerate these: they stand for the files that users have kept.
 STORED = Path(__file__).parent / "format1"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
+
+
+def holds(new, old):
+    """Whether every key of `old` is in `new` with the same value, at any depth."""
+    return all(holds(new[key], value) for key, value in old.items()) if isinstance(old, dict) else new == old
 
 
 @pytest.mark.parametrize("name", EXPECTED)
@@ -25,7 +31,7 @@ def test_format_1_opens_whole_and_answers_as_it_did(name, mnist):
     np.testing.assert_allclose(model.probabilities(images), EXPECTED[name]["probabilities"], atol=1e-4)
     model.save("again.npz")
     with np.load(STORED / name) as before, np.load("again.npz") as after:
-        assert json.loads(str(before["mnistnn"])) == json.loads(str(after["mnistnn"]))
+        assert holds(json.loads(str(after["mnistnn"])), json.loads(str(before["mnistnn"])) | {"format": FORMAT})
         assert all(np.array_equal(before[key], after[key]) for key in before if key != "mnistnn")
 
 
@@ -43,9 +49,10 @@ def described(**changes):
     [
         ({"mnistnn": None}, "not a weights file"),
         ({"mnistnn": "{"}, "damaged description"),
-        (described(format=2, recipe="of a new kind"), "format 2.*Upgrade"),
+        (described(format=3, recipe="of a new kind"), "format 3.*Upgrade"),
         (described(classes=["a"]), "damaged description"),
         (described(recipe={"layers": [{"type": "dense", "units": 10**9}]}), "limit"),
+        ({"seen": np.zeros(3)}, "hashes"),
         ({"conv1.weight": None}, "lacks the array `conv1.weight`"),
         ({"dense2.bias": np.zeros(9)}, r"`dense2.bias`.*\(9,\).*\(10,\)"),
         ({"dense2.bias": np.zeros(10**6)}, "`dense2.bias`.*too large"),

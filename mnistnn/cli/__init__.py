@@ -8,68 +8,40 @@ import io
 import os
 import signal
 import sys
-import warnings
-from importlib import import_module
-
-import click
-
-from mnistnn import __version__
-from mnistnn.cli.common import note
-from mnistnn.core.errors import MnistnnError, MnistnnWarning, suggestion
-
-COMMANDS = ["train", "evaluate", "predict", "visualize", "draw", "export", "sweep", "download"]
-
-
-class Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return COMMANDS
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS and not ctx.resilient_parsing:
-            ctx.fail(f"No such command `{cmd_name}`.{suggestion(cmd_name, COMMANDS)}")
-        return getattr(import_module(f"mnistnn.cli.{cmd_name}"), cmd_name) if cmd_name in COMMANDS else None
-
-
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(__version__, message="mnistnn %(version)s")
-def cli() -> None:
-    """Neural networks for handwritten digits, in plain NumPy.
-
-    \b
-    Start with:  mnistnn train
-    and then:    mnistnn evaluate weights.npz
-    """
 
 
 def main() -> None:
-    """Runs a command, and turns whatever stops it into a line or two and an exit status."""
-    # mnistnn runs its own threads, so OpenBLAS need not start any.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(50_000)  # by default the collector runs again and again during the imports
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a Japanese file name on a Western console
-    warnings.simplefilter("default", MnistnnWarning)
-    warnings.showwarning = lambda message, *_, **__: note(str(message))
+    """Sets up the process, and runs the command. Nothing slow is imported until Ctrl-C is taken care of."""
+    interrupts: list[int] = []
+
+    def interrupt(number: int, frame: object) -> None:
+        interrupts.append(number)
+        raise KeyboardInterrupt
+
     try:
-        status = cli.main(prog_name="mnistnn", standalone_mode=False)
-    except click.exceptions.NoArgsIsHelpError as error:
-        status = _fail(error.format_message(), 2)
-    except click.UsageError as error:
-        command = error.ctx.command_path if error.ctx else "mnistnn"
-        status = _fail(f"Error: {error.format_message()}\nSee: {command} --help", 2)
-    except (click.Abort, KeyboardInterrupt):
-        status = _fail("Interrupted.", 130)
-    except (MnistnnError, click.ClickException) as error:
-        status = _fail(f"Error: {error}", 1)
-    except OSError as error:
-        status = _fail(f"Error: {error.filename or 'Input or output failed'}: {error.strerror or error}.", 1)
-    except MemoryError:
-        status = _fail("Error: Out of memory. Use a smaller network, batch or data set, or fewer --threads.", 1)
+        signal.signal(signal.SIGINT, interrupt)
+        signal.signal(signal.SIGTERM, interrupt)
+        _prepare_process()
+        from mnistnn.cli.group import run
+
+        status = run()
+    except BaseException:
+        if not interrupts:  # the exception's type cannot tell: an interrupted import may raise any
+            raise
+        sys.stderr.write("Interrupted.\n")
+        status = 130
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # only the interpreter's own tidying up is left
     gc.freeze()  # spares the exit a sweep over every imported module
     sys.exit(status)
 
 
-def _fail(message: str, status: int) -> int:
-    note(message)
-    return status
+def _prepare_process() -> None:
+    # mnistnn runs its own threads, so BLAS need not start any. Apple's Accelerate can be told only this way.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")
+    gc.set_threshold(50_000)  # by default the collector runs again and again during the imports
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed, as by `>&-`
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: PTH123, SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a Japanese file name on a Western console

@@ -1,6 +1,7 @@
 """Options and ways of printing that several commands share."""
 
 import math
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -67,22 +68,26 @@ def echo_json(**fields: Any) -> None:
 @contextmanager
 def progress_bar(total: int | None, unit: str, label: str = "") -> Iterator[Callable[..., None]]:
     """Yields `advance(done, line=None)`. The bar shows only on a terminal; lines show everywhere."""
-    bar = None
-    if sys.stderr is not None and sys.stderr.isatty():
-        from tqdm import tqdm
+    from mnistnn.core import progress
 
-        bar = tqdm(total=total, unit=unit, unit_scale=True, desc=label, leave=False, dynamic_ncols=True)
+    screen = sys.stderr if sys.stderr.isatty() else None
+    with progress.progress_bar(total, unit, label, screen) as move:
 
-    def advance(done: int, line: str | None = None) -> None:
-        if bar is not None:
-            bar.update(done - bar.n)
+        def advance(done: int, line: str | None = None) -> None:
+            move(done, clear=bool(line))
             if line:
-                bar.clear()
-        if line:
-            note(line)
+                note(line)
 
-    try:
         yield advance
-    finally:
-        if bar is not None:
-            bar.close()
+
+
+def setting_value(text: str) -> Any:
+    """The value in `--set KEY=VALUE`: anything that TOML can say, sizes such as 100x50, or plain text."""
+    import tomllib
+
+    if re.fullmatch(r"\d+(x\d+)+", text):
+        return [int(size) for size in text.split("x")]
+    for parse in (int, float, lambda text: tomllib.loads(f"value = {text}")["value"]):
+        with suppress(ValueError, RecursionError):
+            return parse(text)
+    return {"true": True, "false": False}.get(text.lower(), text)

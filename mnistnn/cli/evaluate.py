@@ -10,6 +10,7 @@ from mnistnn.cli.common import FILE, Finite, data_option, echo_json, json_option
 if TYPE_CHECKING:
     from mnistnn.model.model import Model
     from mnistnn.training.evaluation import Evaluation
+    from mnistnn.training.marking import Entry
 
 
 def _count_or_all(ctx: click.Context, param: click.Parameter, text: str) -> int | None:
@@ -29,6 +30,7 @@ def _count_or_all(ctx: click.Context, param: click.Parameter, text: str) -> int 
 )
 @click.option("--min-score", metavar="X", type=Finite(0, 1), help="Exit with status 1 if the score is below this.")
 @click.option("--ensemble", is_flag=True, help="Also score the mean of the models' probabilities.")
+@click.option("-o", "--output", metavar="FILE.csv", type=FILE, help="Save a row for each weights file.")
 @json_option
 def evaluate(
     weights: tuple[Path, ...],
@@ -36,64 +38,125 @@ def evaluate(
     shown: int | None,
     min_score: float | None,
     ensemble: bool,
+    output: Path | None,
     as_json: bool,
 ) -> None:
     """Score weights, with a mark for each image; compare several.
 
-    The images are the test split of what the model was trained on, unless --data names others.
-    With several files, the last line is the best score, and --min-score applies to each.
-    With --ensemble, both concern the ensemble.
+    The images are the test split of what each model was trained on, unless --data names others.
+    With several files, the last line is the best score, and --min-score applies to each. A file
+    that cannot be scored is reported in its row, and the exit status is 1. With --ensemble, the
+    last line and --min-score concern the ensemble.
     """
-    from mnistnn.core.errors import MnistnnError
-    from mnistnn.model.model import load_model
-    from mnistnn.training.evaluation import score, score_ensemble, select_eval_set
-    from mnistnn.training.metrics import paired_test
-    from mnistnn.views.marks import comparison, marks
+    from mnistnn.core.errors import MnistnnError, listing
+    from mnistnn.core.files import write_bytes
+    from mnistnn.training.marking import compare, score_files
+    from mnistnn.views.marking import marks_csv
 
-    models, names = [load_model(path) for path in weights], [str(path) for path in weights]
-    eval_set = select_eval_set(models, data)
-    results = [score(model, eval_set) for model in models]
+    if output:
+        _check_output(output, [*weights, *filter(None, [data])])
+    entries = score_files(weights, data)
+    problems = [entry.problem for entry in entries if entry.problem]
+    # One cause behind every failure, such as a mistyped --data, needs no table.
+    if problems and (ensemble or (len(problems) == len(entries) and len(set(map(str, problems))) == 1 and not output)):
+        raise problems[0]
     if ensemble:
-        results.append(score_ensemble(models, eval_set))
-        names.append("ensemble")
-    best = max(results, key=lambda result: result.correct)
-
+        entries.append(_ensemble(entries, data))
+    compare(entries)
+    if output:
+        write_bytes(output, marks_csv(entries))
     if as_json:
-        for name, result in zip(names, results, strict=True):
-            echo_json(
-                weights=name,
-                performance=result.performance,
-                correct=result.correct,
-                total=result.total,
-                interval=result.interval,
-                split=eval_set.kind,
-                **({"p_against_best": paired_test(best.right, result.right).p} if len(results) > 1 else {}),
-                marks=marks(result.right),
-            )
+        for entry in entries:
+            echo_json(weights=entry.name, **_fields(entry, several=len(entries) > 1))
     else:
-        headline = results[-1] if ensemble else best
-        lines = [f"Scoring on {eval_set}", ""]
-        if ensemble or len(results) == 1:
-            lines += _details(headline, None if ensemble else models[0], shown)
-        if len(results) > 1:
-            lines += [*[""] * ensemble, *comparison(names, results), ""]
-        click.echo("\n".join([*lines, f"performance = {headline.performance:.4f}"]))
+        click.echo("\n".join(_report(entries, ensemble, shown)))
 
-    judged = list(zip(names, results, strict=True))[-1 if ensemble else 0 :]
-    for name, result in judged:
-        if min_score is not None and result.performance < min_score:
-            raise MnistnnError(f"{name} scores {result.performance:.4f}, below --min-score {min_score:g}.")
+    if problems:
+        raise MnistnnError(f"Could not score {listing(entry.name for entry in entries if entry.problem)}.")
+    if min_score is not None:
+        for entry in entries[-1:] if ensemble else entries:
+            _check_score(entry, min_score, named_data=bool(data), several=len(weights) > 1)
+
+
+def _check_output(output: Path, inputs: list[str | Path]) -> None:
+    from mnistnn.core.errors import MnistnnError
+    from mnistnn.core.files import check_output
+
+    if output.suffix.lower() != ".csv":
+        raise MnistnnError(f"-o writes a CSV file, not {output}. Give a name such as marks.csv.")
+    check_output(output, inputs)
+    if output.is_file():
+        with output.open("rb") as file:
+            if (start := file.read(32)) and b"weights" not in start:
+                raise MnistnnError(
+                    f"{output} exists and is not a table of marks, so it would be lost. Give a new name."
+                )
+
+
+def _ensemble(entries: "list[Entry]", data: str | None) -> "Entry":
+    from mnistnn.training.evaluation import score_ensemble, select_eval_set
+    from mnistnn.training.marking import Entry
+
+    models = [entry.model for entry in entries if entry.model]
+    return Entry("ensemble", result=score_ensemble(models, select_eval_set(models, data, quiet=True)))
+
+
+def _check_score(entry: "Entry", min_score: float, named_data: bool, several: bool) -> None:
+    """A model cannot pass by leaving images out, unless it was trained for only those classes of its own data."""
+    from mnistnn.core.errors import MnistnnError
+
+    assert entry.result
+    exam, chosen = entry.result.exam, not named_data and (not entry.model or entry.model.metadata.recipe.data.classes)
+    unanswered = 0 if chosen else exam.unknown_images
+    if (score := entry.result.correct / (entry.result.total + unanswered)) < min_score:
+        counting = f", counting {unanswered:,} images of classes that it does not know" if unanswered else ""
+        raise MnistnnError(f"{entry.name} scores {score:.4f}{counting}, below --min-score {min_score:g}.")
+    if several and exam.kind == "training":
+        raise MnistnnError(f"{entry.name} was trained on these images, so it has no score for --min-score.")
+
+
+def _fields(entry: "Entry", several: bool) -> dict[str, object]:
+    from mnistnn.views.marks import marks
+
+    if not (result := entry.result):
+        return {"error": str(entry.problem)}
+    compared = {"p_against_best": entry.against_best and entry.against_best.p, "same_weights_as": entry.twins}
+    return {
+        "performance": result.performance,
+        "correct": result.correct,
+        "total": result.total,
+        "interval": result.interval,
+        "split": result.exam.kind,
+        "left_out": {"unknown_classes": result.exam.unknown_images, "trained_on": result.exam.seen},
+        **(compared if several else {}),
+        "marks": marks(result.right),
+    }
+
+
+def _report(entries: "list[Entry]", ensemble: bool, shown: int | None) -> Iterator[str]:
+    from mnistnn.views.marking import comparison
+
+    headline = entries[-1] if ensemble else max(entries, key=lambda entry: entry.best)
+    if result := headline.result:
+        yield from [f"Scoring on {result.exam}", *result.exam.omissions, ""]
+        if ensemble or len(entries) == 1:
+            yield from _details(result, headline.model, shown)
+    if len(entries) > 1 or not result:
+        yield from [*[""] * ensemble, *comparison(entries), ""]
+    if result:
+        yield f"performance = {result.performance:.4f}"
 
 
 def _details(result: "Evaluation", model: "Model | None", shown: int | None) -> Iterator[str]:
-    from mnistnn.views.marks import class_table, mark_rows, symbols_for, vote_table
+    from mnistnn.core.tabular import text_table
+    from mnistnn.views.marks import mark_rows, symbols_for, vote_table
 
     if shown != 0:
         symbols, right = symbols_for(sys.stdout.encoding), result.right[:shown]
         yield from mark_rows(right, symbols)
         more = f"; the first {len(right):,} of {result.total:,} (--marks all shows every one)"
         yield f"{'':6} {symbols[0]} right, {symbols[1]} wrong{more if len(right) < result.total else ''}\n"
-    yield from class_table(result)
+    yield from text_table(result.by_class())
     if model and model.size.votes > 1:
         yield ""
         yield from vote_table(result, model.votes(result.exam.split.images))

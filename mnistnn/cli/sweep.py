@@ -1,4 +1,3 @@
-import re
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +12,8 @@ from mnistnn.cli.common import (
     json_option,
     note,
     progress_bar,
+    setting_value,
 )
-
-
-def _value(text: str) -> Any:
-    if re.fullmatch(r"\d+(x\d+)+", text):
-        return [int(size) for size in text.split("x")]
-    for kind in (int, float):
-        try:
-            return kind(text)
-        except ValueError:
-            continue
-    return {"true": True, "false": False}.get(text.lower(), text)
 
 
 def _grid(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[Any]]:
@@ -34,7 +23,7 @@ def _grid(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) ->
         if not (key and values) or key == "name":
             raise click.BadParameter(f"`{text}` should look like lr=0.01,0.1,0.3.")
         known = grid.setdefault(key, [])
-        for value in (_value(each.strip()) for each in values.split(",")):
+        for value in (setting_value(each.strip()) for each in values.split(",")):
             if value not in known:
                 known.append(value)
     return grid

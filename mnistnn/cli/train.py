@@ -16,6 +16,7 @@ from mnistnn.cli.common import (
     json_option,
     note,
     progress_bar,
+    setting_value,
 )
 
 if TYPE_CHECKING:
@@ -30,6 +31,17 @@ def _sizes(ctx: click.Context, param: click.Parameter, text: str | None) -> list
     return None if text is None else [_COUNT(size, param, ctx) for size in text.split(",")]
 
 
+def _settings(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
+    settings = {}
+    for text in texts:
+        key, _, value = (part.strip() for part in text.partition("="))
+        if not (key and value):
+            raise click.BadParameter(f"`{text}` should look like dropout=0.2.")
+        is_list = "," in value and not value.startswith(("[", "{", '"', "'"))
+        settings[key] = [setting_value(each.strip()) for each in value.split(",")] if is_list else setting_value(value)
+    return settings
+
+
 @click.command()
 @config_option
 @click.option("--hidden", metavar="N[,N]", callback=_sizes, help="Units in each hidden dense layer.")
@@ -37,6 +49,14 @@ def _sizes(ctx: click.Context, param: click.Parameter, text: str | None) -> list
 @click.option("--lr", metavar="X", type=_POSITIVE, help="The learning rate.")
 @click.option("--batch-size", metavar="N", type=_COUNT, help="Images for each update.")
 @click.option("--input-scale", metavar="X", type=_POSITIVE, help="What pixels of 0-255 are multiplied by.")
+@click.option(
+    "--set",
+    "more_settings",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=_settings,
+    help="Change any recipe key, such as dropout=0.2, augment.rotate=10 or layers.1.units=50. May be repeated.",
+)
 @click.option("--seed", metavar="N", type=click.IntRange(0, 2**63 - 1), default=0, help="The random seed (default 0).")
 @data_option
 @classes_option
@@ -76,6 +96,7 @@ def train(
     threads: int | None,
     output: Path | None,
     as_json: bool,
+    more_settings: dict[str, Any],
     **settings: Any,
 ) -> None:
     """Train a network, save it, and score it once on the test split.
@@ -84,15 +105,22 @@ def train(
     """
     from mnistnn.core.files import check_output
     from mnistnn.model.model import load_model
-    from mnistnn.training.evaluation import score, select_eval_set
+    from mnistnn.model.weights import check_destination
+    from mnistnn.training.evaluation import missed_classes, score, select_eval_set
     from mnistnn.training.run import Training
 
     path = output or Path("weights.npz")
     check_output(path, inputs=filter(None, [data, config]))
+    if output:
+        check_destination(output)
     settings = {key: value for key, value in settings.items() if value is not None}
     earlier = load_model(start) if start else None
-    training = Training.prepare(config, data, seed=seed, start=earlier, threads=threads, **settings)
-    model, dataset = training.model, training.dataset
+    # Going on can make a model worse, so the one that it starts from is never lost.
+    keep_earlier = output is None or bool(start and start.is_file() and path.is_file() and path.samefile(start))
+    if misplaced := more_settings.keys() & {"seed", "start", "threads", "recipe", "data"}:
+        raise click.UsageError(f"`{misplaced.pop()}` is no recipe key for --set.")
+    training = Training.prepare(config, data, seed=seed, start=earlier, threads=threads, **settings | more_settings)
+    model, dataset = training.model, training.plan.dataset
     check_output(path, inputs=[Path(dataset.source).expanduser()])
     eval_set = select_eval_set([model], dataset, quiet=True) if dataset.test else None  # a fault in it should show now
 
@@ -102,20 +130,25 @@ def train(
 
     with _catching_interrupts() as interrupts:
         _run(training, interrupts)
-        findings = training.finish()
-        if interrupts and training.samples < training.plan.length:
+        findings = training.finish(hurry=lambda: bool(interrupts))
+        if not training.finished:
             partial = path.with_name(f"{path.name.removesuffix('.npz')}.partial.npz")
             model.save(partial, keep_earlier=True)
             note(f"Interrupted after {training.samples:,} samples. Saved {partial}; go on with --from {partial}")
             raise click.exceptions.Exit(130)
-        model.save(path, keep_earlier=output is None)
+        model.save(path, keep_earlier=keep_earlier)
 
     for finding in findings:
         note(finding)
-    performance = score(model, eval_set, threads).performance if eval_set else None
+    result = score(model, eval_set, threads) if eval_set else None
+    performance = result.performance if result else None
+    if result:
+        chosen = model.metadata.recipe.data.classes and not result.exam.seen  # leaving the others out was the wish
+        for remark in [*([] if chosen else result.exam.omissions), *missed_classes(result)]:
+            note(remark)
     validation = model.metadata.history[-1].validation
     if as_json:
-        goal = {"all_right_at": training.all_right_at, "streak_at": training.streak_at}
+        goal = {"all_right_at": training.goal.all_right_at, "streak_at": training.goal.streak_at}
         echo_json(
             weights=str(path),
             seconds=round(training.seconds, 4),
@@ -141,8 +174,10 @@ def train(
 def _run(training: "Training", interrupts: list[int]) -> None:
     recipe, length = training.model.metadata.recipe, training.plan.length
     weights = sum(array.size for array in training.model.network.parameters.values())
-    source = Path(training.dataset.source).name
-    note(f"Training {recipe.name} ({weights:,} weights) on {len(training.plan.train):,} images of {source}")
+    source = Path(training.plan.dataset.source).name
+    note(f"Training {recipe.name} ({weights:,} weights) on {len(training.plan.distinct):,} images of {source}")
+    for adaptation in training.plan.notes:
+        note(adaptation)
     epochs, since_line = -(-length // training.plan.per_epoch), []
     at_last_point = 0
     with progress_bar(length, " images") as advance:
@@ -161,19 +196,23 @@ def _run(training: "Training", interrupts: list[int]) -> None:
 
 def _averages(points: "list[tuple[Point, int]]") -> str:
     """Running means over the points since the last line of progress, each given with its number of samples."""
-    total, validation = sum(count for _, count in points), points[-1][0].validation
+    total, (last, _) = sum(count for _, count in points), points[-1]
     loss = sum(point.loss * count for point, count in points) / total
     accuracy = sum(point.accuracy * count for point, count in points) / total
-    held_out = "" if validation is None else f"  validation {validation:.4f}"
+    held_out = (
+        "" if last.validation is None else f"  validation {last.validation:.4f} (loss {last.validation_loss:.4f})"
+    )
     return f"loss {loss:.4f}  running accuracy {accuracy:.4f}{held_out}"
 
 
 def _goal_report(training: "Training") -> str:
-    count, streak = training.plan.per_epoch, training.streak_at
+    count, streak = training.plan.per_epoch, training.goal.streak_at
     things = "maps" if training.model.size.votes > 1 else "images"
     in_a_row = f"First {count} right in a row: " + (f"after {streak:,} samples" if streak else "not reached")
-    if training.all_right_at:
-        return f"{in_a_row}\nAll {count} {things} right with frozen weights: after {training.all_right_at:,} samples"
+    if training.goal.all_right_at:
+        return (
+            f"{in_a_row}\nAll {count} {things} right with frozen weights: after {training.goal.all_right_at:,} samples"
+        )
     history = training.model.metadata.history
     running = sum(point.accuracy for point in history[-50:]) / len(history[-50:])
     return (

@@ -71,6 +71,8 @@ def _take_name(draft: Path, name: Path) -> bool:
     """Gives the draft a name unless it is taken. A link does both at once, so two runs cannot both win."""
     try:
         name.hardlink_to(draft)
+    except FileExistsError:
+        return False
     except OSError:
         if os.path.lexists(name):
             return False

@@ -1,5 +1,7 @@
 """Labelled images, whatever file they came from."""
 
+import hashlib
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -51,6 +53,17 @@ class Split:
         """Tells these images from others, under whatever name or format they come."""
         return isal_zlib.crc32(np.ascontiguousarray(self.images).data)
 
+    @cached_property
+    def hashes(self) -> Array:
+        """A 64-bit number for each image, which its copies share. Weights files store them: never change the method."""
+        pixels = self.images.reshape(len(self), math.prod(self.images.shape[1:]))
+        if pixels.shape[1] % 4:
+            pixels = np.pad(pixels, ((0, 0), (0, -pixels.shape[1] % 4)))
+        words = np.ascontiguousarray(pixels, np.uint8).view("<u4")
+        multipliers = np.frombuffer(hashlib.shake_128(b"mnistnn").digest(8 * words.shape[1]), "<u8") | np.uint64(1)
+        hashes: Array = np.einsum("ij,j->i", words, multipliers)  # sums of products, modulo 2**64
+        return hashes
+
     def take(self, chosen: Array | slice) -> "Split":
         return Split(self.images[chosen], self.labels[chosen], self.classes)
 
@@ -64,19 +77,23 @@ class Split:
         firsts = [np.flatnonzero(self.labels == label)[:count] for label in range(len(self.classes))]
         return self.take(np.sort(np.concatenate(firsts)))
 
+    def without(self, hashes: Array) -> "Split":
+        return self.take(~np.isin(self.hashes, hashes))
+
     def hold_out(self, count: int) -> tuple["Split", "Split"]:
-        """The rest, and `count` images set aside.
+        """The rest, and `count` images set aside. No image in the rest is a copy of one set aside.
 
         They are scattered, because files are often sorted by class. They are the same for every
         seed, so that runs can be compared.
         """
-        aside = np.zeros(len(self), bool)
-        aside[np.random.default_rng(0).permutation(len(self))[:count]] = True
-        return self.take(~aside), self.take(aside)
+        order = np.random.default_rng(0).permutation(len(self))
+        _, first_places, copy_of = np.unique(self.hashes[order], return_index=True, return_inverse=True)
+        aside = np.sort(order[np.argsort(first_places[copy_of], kind="stable")[:count]])  # copies come together
+        return self.without(self.hashes[aside]), self.take(aside)
 
     def subsample(self, count: int) -> "Split":
-        """At most `count` images, taken evenly from all over."""
-        return self.take(slice(None, None, -(-len(self) // count)))
+        """At most `count` images from all over, the same each time."""
+        return self.take(np.sort(np.random.default_rng(0).choice(len(self), min(count, len(self)), replace=False)))
 
 
 @dataclass(eq=False)

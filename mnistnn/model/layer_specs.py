@@ -30,6 +30,11 @@ class Spec(Section, frozen=True):
     def kind(self) -> str:
         return str(self.__struct_config__.tag)
 
+    def label(self) -> str:
+        """Its kind, and its main figure if it has one."""
+        figures = (getattr(self, key, None) for key in ("units", "filters", "window", "rate"))
+        return " ".join(map(str, [self.kind, *filter(None, figures)]))
+
     def build(self, builder: Builder) -> None:
         raise NotImplementedError
 

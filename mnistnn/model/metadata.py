@@ -1,5 +1,6 @@
 """Everything about a model except its arrays. `docs/weights.md` describes how it is stored."""
 
+from pathlib import PureWindowsPath
 from typing import Annotated, Literal
 
 import msgspec
@@ -48,7 +49,24 @@ class Metadata(msgspec.Struct, frozen=True, kw_only=True):
     temperature: Annotated[float, Meta(ge=1e-3, le=1e3)] = 1.0
     trained_on: tuple[int, ...] = ()  # the fingerprint of each training split that these weights have seen
 
+    def training(self) -> str:
+        """What the weights were trained on, in a few words."""
+        told = [f"{run.images:,} images of {_name(run.source)} for {_epochs(run.epochs)}" for run in self.runs]
+        if self.history and self.history[-1].samples > sum(run.samples for run in self.runs):  # from format 1
+            told.insert(
+                0, "earlier training" if told else f"{_name(self.source)} for {_epochs(self.history[-1].epoch)}"
+            )
+        return ", then ".join(told) or "no record of training"
+
     def held_out(self, fingerprint: int) -> tuple[tuple[str, ...], int] | None:
         """The classes and count that pick this model's validation images from a split; None if it has seen them."""
         *earlier, last = self.trained_on or [None]
         return (self.classes, self.recipe.data.validation) if last == fingerprint and last not in earlier else None
+
+
+def _name(source: str) -> str:
+    return PureWindowsPath(source).name  # without its folders, whichever system wrote them
+
+
+def _epochs(count: float) -> str:
+    return f"{round(count, 2):,g} epoch{'s' * (count != 1)}"

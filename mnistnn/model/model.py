@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Callable
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mnistnn.core.array_files import Npz
-from mnistnn.core.errors import MnistnnError
+from mnistnn.core.errors import MnistnnError, listing
 from mnistnn.core.pixels import as_images
+from mnistnn.core.tabular import html_table, text_table
 from mnistnn.core.threads import thread_pool
 from mnistnn.model import weights
 from mnistnn.model.builder import Builder, Size
+from mnistnn.model.layer_specs import walk
 from mnistnn.model.metadata import Metadata
 from mnistnn.model.recipe import Recipe
 from mnistnn.nn.layers import Array, Rng, Scale, batch_last
@@ -30,6 +32,34 @@ class Model:
         self.network, self.size = build_network(recipe, metadata.image_stats.shape, len(metadata.classes), rng, dtype)
         squared = recipe.optimizer.type == "book" or recipe.loss.type == "squared-error"
         self.loss = (SquaredError if squared else CrossEntropy)(recipe.loss.smoothing)
+        self.seen: Array = np.empty(0, np.uint64)  # a hash of each image that it has trained on
+
+    def __repr__(self) -> str:
+        return "\n".join([self._headline(), *text_table(self._layer_rows(), left=(0, 1))])
+
+    def _repr_html_(self) -> str:
+        return html_table(self._headline(), self._layer_rows())
+
+    def _headline(self) -> str:
+        return f"Model {self.metadata.recipe.name} for the classes {listing(self.classes)}: {self.metadata.training()}"
+
+    def _layer_rows(self) -> list[list[str]]:
+        rows, parameters = [["layer", "does", "output", "weights"]], self.network.parameters
+        traced = self.trace(np.zeros(self.metadata.image_stats.shape, np.uint8))
+        for name, description in self.describe_layers().items():
+            count = sum(array.size for key, array in parameters.items() if key.startswith(f"{name}."))
+            rows.append([name, description, "×".join(map(str, traced[name].shape)), f"{count:,}"])
+        return rows
+
+    def outline(self) -> str:
+        """The layers in one line, such as `dense 200, sigmoid, dense, sigmoid`."""
+        return ", ".join(spec.label() for spec in walk(self.metadata.recipe.layers))
+
+    def describe_layers(self) -> dict[str, str]:
+        """What each named layer does, in a few words, except for those that only scale or rearrange."""
+        groups = groupby(self.network.walk(), key=lambda layer: layer.name)
+        described = {name: ", ".join(filter(None, (layer.describe() for layer in group))) for name, group in groups}
+        return {name: description for name, description in described.items() if description}
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -78,7 +108,7 @@ class Model:
 
     def save(self, path: str | Path, *, keep_earlier: bool = False) -> None:
         """Writes an `.npz` file. With `keep_earlier`, a file of that name moves to a numbered name."""
-        weights.write_weights(Path(path), self.metadata, self.network.arrays, keep_earlier=keep_earlier)
+        weights.write_weights(Path(path), self.metadata, self.network.arrays, self.seen, keep_earlier=keep_earlier)
 
     def check_shape(self, shape: tuple[int, ...], origin: object) -> None:
         if shape != self.metadata.image_stats.shape:
@@ -124,13 +154,14 @@ def build_network(
 
 def load_model(path: str | Path = PACKAGED_NAME) -> Model:
     """The model in a weights file. The name `handwriting` stands for the packaged model."""
-    archive = Npz(PACKAGED if str(path) == PACKAGED_NAME and not Path(path).is_file() else Path(path))
+    archive = weights.open_weights(PACKAGED if str(path) == PACKAGED_NAME and not Path(path).is_file() else Path(path))
     metadata = weights.read_metadata(archive)
     try:
         model = Model(metadata)
     except MnistnnError as error:
         raise weights.damaged(archive.path, error) from None
     weights.read_arrays(archive, model.network.arrays)
+    model.seen = weights.read_seen(archive)
     return model
 
 

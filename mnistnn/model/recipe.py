@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
+import numpy as np
 from msgspec import Meta, field
 
 from mnistnn.core import limits
@@ -70,6 +71,7 @@ class Data(Section, frozen=True):
     classes: list[str | int] | None = None
     per_class: Count | None = None
     validation: Whole = 0
+    balance: bool = True  # whether the images of rare classes are repeated
     drawn: Annotated[int, Meta(ge=0, le=10**6)] = 0  # digits drawn by `data.strokes`, added to the source's
 
 
@@ -78,11 +80,13 @@ class Recipe(Section, frozen=True):
     name: str = "recipe"
     epochs: Count = 5
     samples: Count | None = None  # the length of the run, instead of `epochs`
+    min_updates: Whole = 0  # few images get more epochs, to make this many updates
     until_all_right: bool = False
     batch_size: Count = 128
     lr: Positive = 0.001
     hardest: Annotated[float, Meta(gt=0, le=1)] = 1.0
     init: Literal["centred", "book", "uniform"] = "centred"
+    shrink_to_fit: bool = False  # whether small images may change the layers
     input: Input = field(default_factory=Input)
     loss: Loss = field(default_factory=Loss)
     optimizer: Optimizer = field(default_factory=Optimizer)
@@ -99,29 +103,29 @@ class Recipe(Section, frozen=True):
         if self.optimizer.type == "book":
             _check_book(self)
 
+    @property
+    def has_book_layers(self) -> bool:
+        return [type(layer) for layer in self.layers] == [Dense, Sigmoid, Dense, Sigmoid]
+
     def changed(self, settings: Mapping[str, Any]) -> "Recipe":
         """A copy with other values, such as {"lr": 0.3, "hidden": [100], "optimizer.momentum": 0.8}."""
         table = msgspec.to_builtins(self)
+        if settings.keys() & {"epochs", "samples"}:  # a length that is asked for is kept to
+            table |= {"samples": None, "min_updates": 0}
         for key, value in settings.items():
             key = key.replace("-", "_")
-            *sections, last = _SHORT_KEYS.get(key, key).split(".")
+            value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
             if key == "hidden":
                 table["layers"] = _with_hidden(table["layers"], value, self.name)
-            elif not sections:
-                table[last] = value
-            elif len(sections) == 1 and isinstance(table.get(sections[0]), dict):
-                table[sections[0]][last] = value
+            elif key == "dropout":
+                table["layers"] = _with_dropout(table["layers"], value)
             else:
-                raise MnistnnError(f"A recipe has no key `{key}`. See docs/recipes.md.")
-        if "epochs" in settings and "samples" not in settings:
-            table["samples"] = None
+                *path, last = _full_key(key).split(".")
+                _reach(table, path, last)[last] = value
         return _from_table(table, f"Recipe {self.name}")
 
     def to_toml(self) -> str:
         return msgspec.toml.encode(_without_none(msgspec.to_builtins(self))).decode()
-
-
-_SHORT_KEYS = {"input_scale": "input.scale"} | {key: f"data.{key}" for key in Data.__struct_fields__}
 
 
 def recipe_names() -> list[str]:
@@ -156,7 +160,9 @@ def _from_table(table: dict[str, Any], origin: str) -> Recipe:
         place = re.sub(r"layers\[(\d+)]\.?", lambda found: f"layer {int(found[1]) + 1} ", place).strip("` ")
         problem = problem.replace("Object contains unknown field", "unknown key").replace("Object m", "m")
         word = re.search(r"(?:unknown key|Invalid value|Invalid enum value) [`'](.*)[`']", problem)
-        hint = suggestion(word[1], _vocabulary()) if word else ""
+        hint = suggestion(word[1], _vocabulary() - {word[1]}) if word else ""
+        if word and (homes := _homes(word[1])):
+            hint = f" It belongs in [{homes[0].split('.')[0]}]."
         raise MnistnnError(f"{origin}: {place and place + ': '}{problem}.{hint or ' See docs/recipes.md.'}") from None
 
 
@@ -166,9 +172,8 @@ def _vocabulary() -> set[str]:
 
 
 def _check_book(recipe: Recipe) -> None:
-    shape = [type(layer) for layer in recipe.layers]
     needs = {
-        "exactly one hidden layer, with sigmoids throughout": shape == [Dense, Sigmoid, Dense, Sigmoid],
+        "exactly one hidden layer, with sigmoids throughout and no dropout": recipe.has_book_layers,
         "a batch size of 1": recipe.batch_size == 1,
         "a constant rate": recipe.schedule == Schedule(),
         "its own loss and optimizer": (recipe.loss, recipe.optimizer) == (Loss(), Optimizer(type="book")),
@@ -179,6 +184,56 @@ def _check_book(recipe: Recipe) -> None:
             raise MnistnnError(f"The book's rule needs {need}. Use --config dense for true back-propagation.")
 
 
+def _homes(key: str) -> list[str]:
+    """The full names of the keys that are called so within a section."""
+    sections = {
+        "input": Input,
+        "loss": Loss,
+        "optimizer": Optimizer,
+        "schedule": Schedule,
+        "augment": Augment,
+        "data": Data,
+    }
+    return [f"{name}.{key}" for name, section in sections.items() if key in section.__struct_fields__]
+
+
+def _full_key(key: str) -> str:
+    """A key needs no section if only one has it."""
+    homes = ["input.scale"] if key == "input_scale" else _homes(key)
+    if len(homes) > 1:
+        raise MnistnnError(f"`{key}` could mean {listing(homes)}. Give the whole key.")
+    return homes[0] if homes else key
+
+
+def _reach(table: Any, path: list[str], key: str) -> dict[str, Any]:
+    """The table at a path such as ["optimizer"] or ["layers", "3"], which is to get `key`."""
+    whole = ".".join([*path, key])
+    for step in path:
+        if isinstance(table, list) and step.isdecimal() and 1 <= int(step) <= len(table):
+            layers, table = table, table[int(step) - 1]
+            if step is path[-1] and key not in table:
+                listed = listing((f"{number} {layer['type']}" for number, layer in enumerate(layers, 1)), 30)
+                raise MnistnnError(f"`{whole}`: layer {step} has no key `{key}`. The layers are: {listed}.")
+        elif isinstance(table, list):
+            raise MnistnnError(f"`{whole}`: the layers are numbered from 1 to {len(table)}.")
+        else:
+            table = table.get(step) if isinstance(table, dict) else None
+    if not isinstance(table, dict):
+        raise MnistnnError(f"A recipe has no key `{whole}`. See docs/recipes.md.")
+    return table
+
+
+def _with_dropout(layers: list[dict[str, Any]], rate: Any) -> list[dict[str, Any]]:
+    """Sets the rate of every dropout layer. If there is none, one follows each hidden dense layer."""
+    dropout, kinds = {"type": "dropout", "rate": rate}, [layer["type"] for layer in layers]
+    if "dropout" in kinds or not rate:
+        return [dict(dropout) if layer["type"] == "dropout" else layer for layer in layers]
+    dense, layers = [index for index, kind in enumerate(kinds) if kind == "dense"], list(layers)
+    for index in reversed(dense[1:] or dense):
+        layers.insert(index, dict(dropout))
+    return layers
+
+
 def _with_hidden(layers: list[dict[str, Any]], sizes: Any, name: str) -> list[dict[str, Any]]:
     """Replaces the hidden dense layers. Each new one is followed by what followed the first."""
     dense = [index for index, layer in enumerate(layers) if layer["type"] == "dense"]
@@ -186,7 +241,7 @@ def _with_hidden(layers: list[dict[str, Any]], sizes: Any, name: str) -> list[di
         raise MnistnnError(f"Recipe {name} has no hidden dense layer for `hidden` to change. Add one to it.")
     hidden = []
     for size in sizes if isinstance(sizes, list | tuple) else [sizes]:
-        hidden += [{"type": "dense", "units": size}, *layers[dense[0] + 1 : dense[1]]]
+        hidden += [{"type": "dense", "units": size}, *map(dict, layers[dense[0] + 1 : dense[1]])]
     return layers[: dense[0]] + hidden + layers[dense[-1] :]
 
 

@@ -14,14 +14,40 @@ from mnistnn.nn.layers import Array
 
 FORMAT = 2  # format 1 differs only in lacking some keys, which have defaults
 _METADATA_BYTES = 64 << 20
+_HOW_TO_IMPORT = """To import the textbook's two matrices, run this in Python:
+    network = mnistnn.NeuralNetwork(784, 200, 10, 0.1)  # with your own sizes
+    network.W, network.V = numpy.load("wih.npy"), numpy.load("who.npy")
+    network.save("weights.npz")"""
 
 
-def write_weights(path: Path, metadata: Metadata, arrays: dict[str, Array], *, keep_earlier: bool = False) -> None:
+def check_destination(path: Path) -> None:
+    """Weights may replace weights, even damaged ones, but never a table, a picture or a data set."""
+    if not (path.is_file() and path.stat().st_size):
+        return
+    try:
+        replaceable = "mnistnn" in Npz(path).names
+    except MnistnnError:
+        replaceable = path.suffix.lower() == ".npz"
+    if not replaceable:
+        raise MnistnnError(f"{path} exists and is not a weights file, so it would be lost. Write to another name.")
+
+
+def write_weights(
+    path: Path, metadata: Metadata, arrays: dict[str, Array], seen: Array, *, keep_earlier: bool = False
+) -> None:
+    if not keep_earlier:
+        check_destination(path)
     # Every key of the recipe is written out, so that no later change of a default can reach this file.
     text = msgspec.json.encode({"format": FORMAT} | msgspec.to_builtins(metadata)).decode()
-    entries: dict[str, Any] = {"mnistnn": np.array(text), **arrays}
+    entries: dict[str, Any] = {"mnistnn": np.array(text), **arrays, "seen": np.sort(seen)}
     with write_whole(path, keep_earlier=keep_earlier) as file:
         np.savez(file, **entries)
+
+
+def open_weights(path: Path) -> Npz:
+    if path.suffix.lower() == ".npy" and path.is_file():
+        raise MnistnnError(f"{path} is one array, not a weights file. {_HOW_TO_IMPORT}")
+    return Npz(path)
 
 
 def read_metadata(archive: Npz) -> Metadata:
@@ -29,7 +55,7 @@ def read_metadata(archive: Npz) -> Metadata:
     if "mnistnn" not in archive.names:
         raise MnistnnError(
             f"{path} is not a weights file of mnistnn: it holds {listing(archive.names, 5) or 'no arrays'}. "
-            "Make one with: mnistnn train"
+            + (_HOW_TO_IMPORT if {"wih", "W"} & set(archive.names) else "Make one with: mnistnn train")
         )
     text = str(archive.read("mnistnn", _METADATA_BYTES))
     try:
@@ -58,6 +84,13 @@ def read_arrays(archive: Npz, arrays: dict[str, Array]) -> None:
             array[...] = stored
         if not np.isfinite(array).all():
             raise MnistnnError(f"{path}: `{name}` holds nan or infinite values. {remedy}")
+
+
+def read_seen(archive: Npz) -> Array:
+    seen = archive.read("seen") if "seen" in archive.names else np.empty(0, np.uint64)
+    if seen.ndim != 1 or seen.dtype != np.uint64:
+        raise MnistnnError(f"{archive.path}: `seen` is not a list of 64-bit hashes. Use another copy.")
+    return seen
 
 
 def damaged(path: Path, error: Exception) -> MnistnnError:

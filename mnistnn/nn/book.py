@@ -40,6 +40,19 @@ def predict(W: Array, V: Array, inputs: Array) -> Array:
     return sigmoid(h @ V[:, :-1].T + V[:, -1])
 
 
+def backquery(W: Array, V: Array, targets: Array) -> Array:
+    """Runs the network backwards, from rows of outputs to the rows of inputs that it takes them to mean.
+
+    It undoes each sigmoid, and uses each layer's weights in the other direction.
+    """
+    signal = targets
+    for weights in (V, W):
+        signal = np.log(signal / (1 - signal)) @ weights[:, :-1]
+        signal -= signal.min(axis=1, keepdims=True)
+        signal = 0.01 + 0.98 * signal / signal.max(axis=1, keepdims=True).clip(1e-30)  # what a sigmoid can give
+    return signal
+
+
 def solve_block(XW: Array, XX: Array, V: Array, T: Array, rate: float) -> tuple[Array, Array, Array]:
     """Given X Wᵀ, X Xᵀ and the targets T, returns the rows D and E of each image's d and e, and V's change.
 

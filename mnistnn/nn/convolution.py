@@ -25,6 +25,10 @@ class Convolution(Layer):
     padding: tuple[int, int, int, int] = (0, 0, 0, 0)  # zeros added: top, left, bottom, right
     stride: int = 1
 
+    def __post_init__(self) -> None:
+        # The same array, but laid out in memory as the patches are, so that `forward` need not copy it.
+        self.weight = np.ascontiguousarray(self.weight.transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2)
+
     def forward(self, x: Array, rng: Rng = None) -> tuple[Array, Backward]:
         filters, channels, kernel_height, kernel_width = self.weight.shape
         height, _, width, batch = x.shape
@@ -43,9 +47,9 @@ class Convolution(Layer):
         y = self.weight.transpose(0, 2, 3, 1).reshape(filters, -1) @ patches
 
         def d_weight(dy: Array) -> Array:
-            by_row = patches @ dy.reshape(rows, filters, -1).swapaxes(1, 2)  # (rows, patch, filters)
-            total: Array = by_row.sum(axis=0).reshape(kernel_height, kernel_width, channels, filters)
-            return np.ascontiguousarray(total.transpose(3, 2, 0, 1))
+            by_row = dy.reshape(rows, filters, -1) @ patches.swapaxes(1, 2)  # (rows, filters, patch)
+            total: Array = by_row.sum(axis=0).reshape(filters, kernel_height, kernel_width, channels)
+            return total.transpose(0, 3, 1, 2)
 
         def d_input(dy: Array) -> Array:
             # An input row fed several output rows. Collecting their gradients is a convolution

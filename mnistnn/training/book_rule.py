@@ -1,4 +1,4 @@
-"""Feeds a data set to the textbook's rule in `nn.book`: in order, one update for each image."""
+"""Feeds a data set to the textbook's rule in `nn.book`: one update for each image."""
 
 from collections.abc import Iterator
 
@@ -27,20 +27,27 @@ def book_steps(plan: Plan, rng: np.random.Generator, pool: ThreadPool) -> Iterat
     overlaps: dict[int, list[tuple[Array, Array]]] = {}
 
     def fill(job: tuple[Array, Array, np.random.Generator]) -> None:
-        pixels, inputs, piece_rng = job
-        np.multiply(augment(pixels, recipe.augment, piece_rng).reshape(len(pixels), -1), scale, out=inputs[:, :-1])
+        chosen, inputs, piece_rng = job
+        np.multiply(
+            augment(images[chosen], recipe.augment, piece_rng).reshape(len(chosen), -1), scale, out=inputs[:, :-1]
+        )
         inputs += offset
 
-    for epoch in range(recipe.epochs):
+    # Each update favours its own image, so a file that is sorted by class would teach only its last
+    # class. MNIST is well mixed, and keeps the order in which the book takes it.
+    mixed = recipe.data.source == "mnist" and not (recipe.data.per_class or recipe.data.drawn)
+    order = np.arange(len(images)) if mixed else rng.permutation(len(images))
+    for epoch in range(plan.epochs):
         for start in range(0, len(images), size):
-            pixels, labels = images[start : start + size], plan.train.labels[start : start + size]
+            chosen = order[start : start + size]
+            labels = plan.train.labels[chosen]
             inputs, pieces = buffer[: len(labels)], -(-len(labels) // _PIECE)
-            jobs = zip(np.array_split(pixels, pieces), np.array_split(inputs, pieces), rng.spawn(pieces), strict=True)
+            jobs = zip(np.array_split(chosen, pieces), np.array_split(inputs, pieces), rng.spawn(pieces), strict=True)
             pool.map(fill, list(jobs))
             targets = np.full((len(labels), len(V)), 0.01, W.dtype)
             targets[np.arange(len(labels)), labels] = 0.99
             found = overlaps.get(start) or book.find_overlaps(inputs, pool)
-            if same_every_epoch and epoch + 1 < recipe.epochs:
+            if same_every_epoch and epoch + 1 < plan.epochs:
                 overlaps[start] = found
 
             errors = book.learn(W, V, inputs, targets, recipe.lr, found, pool)

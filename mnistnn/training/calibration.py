@@ -1,29 +1,63 @@
-"""Makes confidence mean what it says, with one number: the temperature (Guo et al., 2017)."""
+"""Makes confidence mean what it says, with one number: the temperature (Guo et al., 2017).
+
+It must be fitted on images that the network has not trained on, because it is too sure of those.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from mnistnn.data.augmentation import augment
-from mnistnn.model.model import apply_temperature
+from mnistnn.data.dataset import Split
+from mnistnn.model.model import Model, apply_temperature
 from mnistnn.model.recipe import Augment
+from mnistnn.nn.layers import Array
 from mnistnn.training.plan import Plan
 
-# A network is too sure of images that it has trained on. Slightly moved, they stand in for new ones.
+_ENOUGH = 400  # unseen images
+_FOLDS = 4
+_MANY = 10_000  # training images
 _UNFAMILIAR = Augment(rotate=8, scale=0.08, shift=0.5)
 
 
-def fit_temperature(plan: Plan, threads: int | None) -> float:
-    """The temperature under which the true labels are likeliest, on the validation images if any."""
-    split = plan.validation.subsample(10_000) if plan.validation else plan.train.subsample(1000)
-    images = split.images
-    if not plan.validation:
-        images = np.rint(augment(images, _UNFAMILIAR, np.random.default_rng(0))).astype(np.uint8)
-    scores = plan.model.scores(images, threads)
-    # Platt's allowance of one error: n right answers in a row don't prove certainty.
-    doubt = 1 / (len(split) + 2)
+def calibrate(plan: Plan, train_twin: Callable[[Split], Model | None], threads: int | None) -> float:
+    """`train_twin` repeats the run on other images, or returns None if that is not wanted."""
+    model, train = plan.model, plan.distinct
+    if unseen := plan.validation or (plan.unused if plan.unused and len(plan.unused) >= _ENOUGH else None):
+        unseen = unseen.subsample(10_000)
+        return fit_temperature(model.scores(unseen.images, threads), unseen.labels)
+    if _FOLDS <= len(train) < _MANY and (answers := _cross_validate(train, train_twin, threads)):
+        return fit_temperature(*answers)
+    # A network cannot learn this many images by heart, so slightly moved, they stand in for new ones.
+    some = train.subsample(1000)
+    moved = np.rint(augment(some.images, _UNFAMILIAR, np.random.default_rng(0))).astype(np.uint8)
+    return fit_temperature(model.scores(moved, threads), some.labels)
+
+
+def _cross_validate(
+    train: Split, train_twin: Callable[[Split], Model | None], threads: int | None
+) -> tuple[Array, Array] | None:
+    """Scores and labels of images that a twin of the model has not seen. Each twin leaves out a quarter."""
+    # Dealt out class by class, so that every twin sees its share of each. Copies stay together.
+    _, firsts, copy_of = np.unique(train.hashes, return_index=True, return_inverse=True)
+    fold_of = np.argsort(np.argsort(train.labels[firsts], kind="stable"))[copy_of] % _FOLDS
+    scores, labels = [], []
+    for fold in range(min(_FOLDS, -(-_ENOUGH * _FOLDS // len(firsts)))):
+        aside, rest = train.take(fold_of == fold), train.take(fold_of != fold)
+        if not (len(aside) and len(rest) and (twin := train_twin(rest))):
+            return None
+        scores.append(twin.scores(aside.images, threads))
+        labels.append(aside.labels)
+    return np.concatenate(scores), np.concatenate(labels)
+
+
+def fit_temperature(scores: Array, labels: Array) -> float:
+    """The temperature under which the true labels are likeliest."""
+    doubt = 1 / (len(labels) + 2)  # Platt's allowance of one error: n right answers in a row don't prove certainty
 
     def nll(temperature: float) -> float:
         logs = np.log(apply_temperature(scores, temperature).clip(1e-30))
-        return float(-(1 - doubt) * logs[np.arange(len(split)), split.labels].mean() - doubt * logs.mean())
+        return float(-(1 - doubt) * logs[np.arange(len(labels)), labels].mean() - doubt * logs.mean())
 
     coarse = min(np.geomspace(0.05, 20, 11).tolist(), key=nll)
     return float(round(min((coarse * np.geomspace(0.6, 1.65, 11)).tolist(), key=nll), 4))

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from mnistnn.core.errors import MnistnnError, listing, warn
+from mnistnn.core.tabular import html_table, text_table
 from mnistnn.data.dataset import Dataset, Split, renumber
 from mnistnn.data.sources import load_data
 from mnistnn.model.model import Model
@@ -26,6 +27,20 @@ class EvalSet:
     split: Split
     kind: Literal["test", "validation", "training", "all"]
     source: str
+    unknown: tuple[tuple[str, int], ...] = ()  # classes left out because the model lacks them, with their images
+    seen: int = 0  # images left out because the model has trained on them
+
+    @property
+    def unknown_images(self) -> int:
+        return sum(count for _, count in self.unknown)
+
+    @property
+    def omissions(self) -> list[str]:
+        told = [f"Left out {self.seen:,} images that the model has trained on."] if self.seen else []
+        if self.unknown:
+            names = listing(name for name, _ in self.unknown)
+            told.append(f"Left out {self.unknown_images:,} images of classes that the model does not know: {names}.")
+        return told
 
     def __str__(self) -> str:
         images, name = f"{len(self.split):,}", Path(self.source).name
@@ -33,11 +48,11 @@ class EvalSet:
             "test": f"{images} test images of {name}",
             "validation": f"{images} validation images of {name}, which has no test split",
             "training": f"{images} TRAINING images of {name}: the model has seen them, so this is no test score",
-            "all": f"all {images} images of {name}, which has no test split",
+            "all": f"{'' if self.omissions else 'all '}{images} images of {name}, which has no test split",
         }[self.kind]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
     exam: EvalSet
     answers: Array  # (images,) of positions in the scored images' classes; -1 for a class that it lacks
@@ -67,6 +82,38 @@ class Evaluation:
         known, split = self.answers >= 0, self.exam.split
         return confusion_matrix(split.labels[known], self.answers[known], len(split.classes))
 
+    def by_class(self) -> list[list[str]]:
+        """A table with a header, and a row for each class."""
+        split, rows = self.exam.split, [["class", "images", "right", "accuracy", "most often read as"]]
+        for label, count in enumerate(np.bincount(split.labels)):
+            if count:
+                answers = self.confusion[label]
+                right, wrong = answers[label], answers * (np.arange(len(answers)) != label)
+                taken_for = f"{split.classes[wrong.argmax()]} ({wrong.max()})" if wrong.any() else ""
+                rows.append([split.classes[label], str(count), str(right), f"{right / count:.4f}", taken_for])
+        return rows
+
+    def __repr__(self) -> str:
+        return "\n".join([self._headline(), *text_table(self.by_class())])
+
+    def _repr_html_(self) -> str:
+        return html_table(self._headline(), self.by_class())
+
+    def _headline(self) -> str:
+        low, high = self.interval
+        score = f"performance = {self.performance:.4f} (95% interval {low:.4f} to {high:.4f}) on {self.exam}."
+        return " ".join([score, *self.exam.omissions])
+
+
+def missed_classes(result: Evaluation) -> list[str]:
+    """A good score can hide a class that is mostly read wrongly, above all a rare one."""
+    split = result.exam.split
+    counts = np.bincount(split.labels)
+    hits = np.bincount(split.labels, result.right).astype(int)
+    missed = [label for label in np.flatnonzero(counts) if hits[label] / counts[label] < result.performance / 2]
+    told = listing((f"{split.classes[label]} ({hits[label]} of {counts[label]} right)" for label in missed), 5)
+    return [f"The score hides classes that are mostly missed: {told}."] if missed else []
+
 
 def evaluate(model: Model, data: DataSource | None = None, threads: int | None = None) -> Evaluation:
     """Scores a model, by default on the test split of what it was trained on."""
@@ -86,41 +133,55 @@ def open_source(model: Model, data: DataSource | None) -> Dataset:
 
 
 def select_eval_set(
-    models: Sequence[Model], data: DataSource | None = None, *, seen_too: bool = False, quiet: bool = False
+    models: Sequence[Model],
+    data: DataSource | None = None,
+    *,
+    own: bool = False,
+    seen_too: bool = False,
+    quiet: bool = False,
 ) -> EvalSet:
-    """The images to score on: those of the classes that all the models know.
+    """The images on which to score a model, or an ensemble: those of its classes that it has not trained on.
 
-    Training images are used only if `data` names them, or with `seen_too`. With `quiet`, images of
-    other classes are left out without a warning.
+    If it has trained on them all, they are used only when `data` names them, or with `seen_too`.
+    With `own`, `data` is the model's own, opened already. With `quiet`, the caller is to tell of the `omissions`.
     """
-    first = models[0]
+    first, named = models[0], bool(data) and not own
     dataset = open_source(first, data)
     split = dataset.test or dataset.train
     for model in models:
         model.check_shape(split.images.shape[1:], dataset.source)
-    classes = [name for name in first.classes if all(name in model.classes for model in models)]
-    known = split.matched_to(classes)
+    known = split.matched_to(first.classes)
     if not len(known):
         raise MnistnnError(
             f"{dataset.source} has the classes {listing(split.classes)}, but the model knows "
-            f"{listing(classes) or 'none that the others know'}. Classes are matched by name: use other --data."
+            f"{listing(first.classes)}. Classes are matched by name: use other --data."
         )
-    if len(known) < len(split) and not quiet and (data or len(classes) < len(first.classes)):
-        unknown = listing(name for name in split.classes if name not in classes)
-        warn(f"Left out {len(split) - len(known):,} images of classes that a model does not know: {unknown}.")
+    counts = zip(split.classes, np.bincount(split.labels, minlength=len(split.classes)).tolist(), strict=True)
+    unknown = tuple((name, count) for name, count in counts if count and name not in first.classes)
+    fingerprint, count = split.fingerprint, first.metadata.recipe.data.validation
+    # Files of format 1 know their training images only as a whole.
+    whole = any(fingerprint in model.metadata.trained_on for model in models)
+    seen = whole | np.isin(known.hashes, np.concatenate([model.seen for model in models]))
 
-    fingerprint = split.fingerprint
-    if not any(fingerprint in model.metadata.trained_on for model in models):
-        return EvalSet(known, "test" if dataset.test else "all", dataset.source)
-    count = first.metadata.recipe.data.validation
-    if not data and count and all(model.metadata.held_out(fingerprint) == (first.classes, count) for model in models):
-        return EvalSet(known.hold_out(count)[1], "validation", dataset.source)
-    if not (data or seen_too):
+    if not seen.all():
+        kept = known.take(~seen) if seen.any() else known
+        eval_set = EvalSet(kept, "test" if dataset.test else "all", dataset.source, unknown, int(seen.sum()))
+    elif (
+        not named and count and all(model.metadata.held_out(fingerprint) == (first.classes, count) for model in models)
+    ):
+        eval_set = EvalSet(known.hold_out(count)[1], "validation", dataset.source, unknown)
+    elif named or seen_too:
+        eval_set = EvalSet(known, "training", dataset.source, unknown)
+    else:
+        lack = "has only test images that are training images too" if dataset.test else "has no test split"
         raise MnistnnError(
-            f"{dataset.source} has no test split, and the model was trained on it. "
+            f"{dataset.source} {lack}, and the model was trained on it. "
             "Name other images with --data, or train with --validation N."
         )
-    return EvalSet(known, "training", dataset.source)
+    if not quiet and (named or eval_set.seen or not first.metadata.recipe.data.classes):
+        for omission in eval_set.omissions:
+            warn(omission)
+    return eval_set
 
 
 def score(model: Model, eval_set: EvalSet, threads: int | None = None) -> Evaluation:

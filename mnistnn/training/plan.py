@@ -15,6 +15,7 @@ from mnistnn.model.model import Model
 from mnistnn.model.recipe import Recipe
 from mnistnn.nn.layers import Array, SeparateMaps, batch_last
 from mnistnn.nn.sequential import Sequential
+from mnistnn.training.adaptation import shrunk_to_fit, with_rare_classes_repeated
 from mnistnn.training.optimizer import output_layers
 
 
@@ -29,8 +30,46 @@ class Task(NamedTuple):
 @dataclass(frozen=True)
 class Plan:
     model: Model
-    train: Split
-    validation: Split | None
+    dataset: Dataset
+    distinct: Split  # the training images, before any are repeated
+    validation: Split | None = None
+    unused: Split | None = None  # some of what `per_class` leaves
+    start: Model | None = None  # the model that this one goes on from
+    shrunk: bool = False  # whether the recipe's layers were changed to fit small images
+
+    @cached_property
+    def _balanced(self) -> tuple[Split, str | None]:
+        balance = self.model.metadata.recipe.data.balance
+        return with_rare_classes_repeated(self.distinct) if balance else (self.distinct, None)
+
+    @property
+    def train(self) -> Split:
+        """The images of one epoch."""
+        return self._balanced[0]
+
+    @cached_property
+    def classes_shown(self) -> tuple[str, ...]:
+        return tuple(self.distinct.classes[label] for label in np.flatnonzero(np.bincount(self.distinct.labels)))
+
+    @property
+    def notes(self) -> list[str]:
+        """How this run departs from its recipe."""
+        recipe, notes = self.model.metadata.recipe, []
+        if self.shrunk:
+            size = "x".join(map(str, self.model.metadata.image_stats.shape))
+            notes.append(f"The images are only {size}, so the recipe is shrunk to fit: more padding, less pooling.")
+        if not recipe.samples and self.epochs > recipe.epochs:
+            notes.append(
+                f"With only {len(self.distinct):,} images, training takes {self.epochs:,} epochs instead of "
+                f"{recipe.epochs}, to make {recipe.min_updates:,} updates. --epochs overrides that."
+            )
+        return [*notes, *filter(None, self._balanced[1:])]
+
+    @cached_property
+    def epochs(self) -> int:
+        """Weights that have learnt already need no minimum: many updates on few images would undo what they know."""
+        recipe, updates_per_epoch = self.model.metadata.recipe, -(-self.per_epoch // self.batch_size)
+        return recipe.epochs if self.start else max(recipe.epochs, -(-recipe.min_updates // updates_per_epoch))
 
     @cached_property
     def task(self) -> Task:
@@ -54,8 +93,7 @@ class Plan:
     @cached_property
     def length(self) -> int:
         """Of the whole run, in samples."""
-        recipe = self.model.metadata.recipe
-        return recipe.samples or recipe.epochs * self.per_epoch
+        return self.model.metadata.recipe.samples or self.epochs * self.per_epoch
 
     @cached_property
     def batch_size(self) -> int:
@@ -67,33 +105,47 @@ class Plan:
         parts = (slice(start, start + step) for start in range(0, len(labels), step))
         return all(self.model.loss.is_right(network(batch_last(inputs[part])), labels[part]).all() for part in parts)
 
+    def twin(self, train: Split, rng: np.random.Generator) -> "Plan":
+        """The same run from the beginning, on other images."""
+        model = Model(self.model.metadata, rng)
+        if self.start:
+            warm_start(self.start, model)
+        model.network.arrays["input.offset"][...] = self.model.network.arrays["input.offset"]
+        return Plan(model, self.dataset, train, start=self.start)
+
 
 def make_plan(recipe: Recipe, dataset: Dataset, rng: np.random.Generator, start: Model | None = None) -> Plan:
     whole, wanted = dataset.train, recipe.data
     classes = select_classes(recipe, dataset, start)
-    train, validation = whole.matched_to(classes), None
-    if wanted.validation >= len(train):
-        raise MnistnnError(f"--validation {wanted.validation} leaves none of the {len(train):,} images to train on.")
+    train, validation, unused = whole.matched_to(classes), None, None
     if wanted.validation:
-        train, validation = train.hold_out(wanted.validation)
+        train, validation = train.hold_out(min(wanted.validation, len(train)))
+        if not len(train):
+            raise MnistnnError(f"--validation {wanted.validation} leaves none of the images to train on.")
     if wanted.per_class:
-        train = train.first_per_class(wanted.per_class)
+        train, others = train.first_per_class(wanted.per_class), train.subsample(1000)
+        unused = others.without(train.hashes)
 
+    fitted = shrunk_to_fit(recipe, train.images.shape[1:])
+    if start and fitted.layers != start.metadata.recipe.layers:
+        fitted = recipe
     stats = start.metadata.image_stats if start else ImageStats.of(train.images)
     metadata = Metadata(
-        recipe=recipe, classes=classes, source=dataset.source, image_stats=stats, trained_on=(whole.fingerprint,)
+        recipe=fitted, classes=classes, source=dataset.source, image_stats=stats, trained_on=(whole.fingerprint,)
     )
     model = Model(metadata, rng)
     model.check_shape(train.images.shape[1:], dataset.source)
+    model.seen = train.hashes
     if start:
         warm_start(start, model)
+        _inherit_record(start, model)
     elif recipe.input.subtract_mean:
         model.network.arrays["input.offset"] -= recipe.input.scale * train.subsample(5000).images.mean(axis=0)
     if wanted.drawn:
         from mnistnn.data.strokes import with_drawn_digits
 
         train = with_drawn_digits(train, wanted.drawn, stats, rng)
-    return Plan(model, train, validation)
+    return Plan(model, dataset, train, validation, unused, start, shrunk=fitted is not recipe)
 
 
 def select_classes(recipe: Recipe, dataset: Dataset, start: Model | None = None) -> tuple[str, ...]:
@@ -127,9 +179,12 @@ def warm_start(start: Model, model: Model) -> None:
         else:
             array[...] = old[name]
 
+
+def _inherit_record(start: Model, model: Model) -> None:
     seen, (current,) = start.metadata.trained_on, model.metadata.trained_on
     if start.metadata.held_out(current) != model.metadata.held_out(current):
         if current in seen and model.metadata.recipe.data.validation:
             warn("The --from weights have seen the validation images, so the validation score is too high.")
         seen += (current,)
-    model.metadata = replace(model.metadata, history=start.metadata.history, trained_on=seen)
+    model.metadata = replace(model.metadata, history=start.metadata.history, runs=start.metadata.runs, trained_on=seen)
+    model.seen = np.union1d(start.seen, model.seen)

@@ -1,7 +1,7 @@
-"""One training run: its steps, its record, and what is worked out at its end."""
+"""One training run: its steps, and what is worked out at its end."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,22 +9,22 @@ import numpy as np
 from msgspec.structs import replace
 
 from mnistnn.core.errors import MnistnnError, warn
+from mnistnn.core.progress import notebook_progress_bar
 from mnistnn.core.threads import thread_pool
-from mnistnn.data.dataset import Dataset
+from mnistnn.data.dataset import Dataset, Split
 from mnistnn.data.sources import load_data
-from mnistnn.model.metadata import Point
+from mnistnn.model.metadata import Point, Run
 from mnistnn.model.model import Model
 from mnistnn.model.recipe import Data, Recipe, load_recipe
-from mnistnn.nn.layers import Array
 from mnistnn.training.backprop import backprop_steps
 from mnistnn.training.book_rule import book_steps
-from mnistnn.training.calibration import fit_temperature
+from mnistnn.training.calibration import calibrate
 from mnistnn.training.diagnosis import diagnose
 from mnistnn.training.evaluation import DataSource
-from mnistnn.training.plan import make_plan
+from mnistnn.training.history import Curves, Goal
+from mnistnn.training.plan import Plan, make_plan
 
 _HOPELESS_LOSS = 1e20  # behind saturated sigmoids a loss can be this large and never reach infinity
-_POINTS = 100  # on the learning curves
 
 
 class Progress(NamedTuple):
@@ -33,28 +33,18 @@ class Progress(NamedTuple):
     epoch_ended: bool
 
 
+class Diverged(MnistnnError):
+    """The weights grew without bound."""
+
+
 class Training:
     """Iterate over `run()` to train. `model` is usable after every step."""
 
-    def __init__(
-        self,
-        recipe: Recipe,
-        dataset: Dataset,
-        rng: np.random.Generator,
-        *,
-        start: Model | None = None,
-        threads: int | None = None,
-    ) -> None:
-        self.dataset, self.rng, self.threads = dataset, rng, threads
-        self.plan = make_plan(recipe, dataset, rng, start)
-        self.model = self.plan.model
-        self.samples, self.seconds = 0, 0.0
-        # For `until_all_right`: the sample counts at which the goal, and its lucky look-alike, came.
-        self.all_right_at: int | None = None
-        self.streak_at: int | None = None
-        self._streak = 0
-        self._earlier = self.model.metadata.history[-1] if self.model.metadata.history else Point(0, 0, 0, 0)
-        self._count, self._loss, self._right = 0, 0.0, 0
+    def __init__(self, plan: Plan, rng: np.random.Generator, threads: int | None = None) -> None:
+        self.plan, self.model, self.rng, self.threads = plan, plan.model, rng, threads
+        self.samples, self.updates, self.seconds = 0, 0, 0.0
+        self.goal = Goal(plan)
+        self._earlier_runs = self.model.metadata.runs
 
     @classmethod
     def prepare(
@@ -76,85 +66,85 @@ class Training:
             recipe = load_recipe(recipe or "book")
         recipe = recipe.changed(settings)
         if not isinstance(data, Dataset):
-            data = load_data(
-                data or (start.metadata if start else recipe.data).source, start.metadata.image_stats if start else None
-            )
-        recipe = recipe.changed({"source": data.source})
-        training = cls(recipe, data, np.random.default_rng(seed), start=start, threads=threads)
+            source = data or (start.metadata if start else recipe.data).source
+            data = load_data(source, start.metadata.image_stats if start else None)
+        rng = np.random.default_rng(seed)
+        plan = make_plan(recipe.changed({"source": data.source}), data, rng, start)
         # Only a run from fresh weights can be replayed from its seed.
-        training.model.metadata = replace(training.model.metadata, seed=None if start else seed)
-        return training
+        plan.model.metadata = replace(plan.model.metadata, seed=None if start else seed)
+        return cls(plan, rng, threads)
+
+    @property
+    def finished(self) -> bool:
+        return self.samples == self.plan.length or self.goal.all_right_at is not None
 
     def run(self) -> Iterator[Progress]:
-        began, length = time.perf_counter(), self.plan.length
+        began, recipe, curves = time.perf_counter(), self.model.metadata.recipe, Curves(self.plan, self.threads)
+        book = recipe.optimizer.type == "book"
         with thread_pool(self.threads) as pool:
-            book = self.model.metadata.recipe.optimizer.type == "book"
             steps = (book_steps if book else backprop_steps)(self.plan, self.rng, pool)
-            while self.samples < length and self.all_right_at is None:
+            while not self.finished:
                 with np.errstate(all="ignore"):  # an overflow shows in the loss, which is checked
-                    losses, right, _ = next(steps)
-                    self._take_in(losses, right)
-                epoch_ended = self.samples % self.plan.per_epoch == 0
-                last = self.samples == length or self.all_right_at is not None
-                few_epochs = length <= _POINTS * self.plan.per_epoch
-                due = last or self._count * _POINTS >= length or (epoch_ended and few_epochs)
-                point = self._record(validate=last or epoch_ended) if due else None
+                    step = next(steps)
+                    self.samples += len(step.losses)
+                    self.updates += len(step.losses) if book else 1
+                    curves.add(step)
+                    if not curves.loss < _HOPELESS_LOSS * curves.count:  # also true of nan
+                        raise self._diverged()
+                    if recipe.until_all_right:
+                        self.goal.watch(step.right, self.samples)
+                    epoch_ended, point = self.samples % self.plan.per_epoch == 0, None
+                    if self.finished or curves.is_due(epoch_ended):
+                        point = curves.point(self.samples, validate=self.finished or epoch_ended)
+                        self._record(history=(*self.model.metadata.history, point))
                 self.seconds = time.perf_counter() - began
                 yield Progress(self.samples, point, epoch_ended)
 
-    def finish(self) -> list[str]:
-        """Checks and calibrates the model. Returns what went wrong with the learning, if anything did."""
+    def finish(self, hurry: Callable[[], bool] = lambda: False) -> list[str]:
+        """Checks and calibrates the model. Returns what went wrong with the learning, if anything did.
+
+        On few images, calibrating means training again. That stops once `hurry` says so.
+        """
+
+        def train_twin(train: Split) -> Model | None:
+            twin = Training(self.plan.twin(train, self.rng), self.rng, self.threads)
+            try:
+                return None if not self.finished or any(hurry() for _ in twin.run()) else twin.model
+            except Diverged:
+                return None
+
         with np.errstate(all="ignore"):
-            probe = self.plan.train.subsample(200)
+            probe = self.plan.distinct.subsample(200)
             finite = all(np.isfinite(array).all() for array in self.model.network.arrays.values())
             if not (finite and np.isfinite(self.model.scores(probe.images, self.threads)).all()):
                 raise self._diverged()
-            temperature = fit_temperature(self.plan, self.threads)
-            self.model.metadata = replace(self.model.metadata, temperature=temperature)
-            return diagnose(self.model, probe, -(-self.samples // self.plan.batch_size)) if self.samples else []
+            findings = diagnose(self.model, probe, self.updates) if self.samples else []
+            self._record(tuple(findings), temperature=calibrate(self.plan, train_twin, self.threads))
+        return findings
 
-    def _take_in(self, losses: Array, right: Array) -> None:
-        self.samples += len(losses)
-        self._count += len(losses)
-        self._loss += float(losses.sum())
-        self._right += int(np.count_nonzero(right))
-        if not self._loss < _HOPELESS_LOSS * self._count:  # also true of nan
-            raise self._diverged()
-        if self.model.metadata.recipe.until_all_right:
-            self._watch_for_goal(right)
-
-    def _watch_for_goal(self, right: Array) -> None:
-        for index, hit in enumerate(right.tolist(), self.samples - len(right) + 1):
-            self._streak = self._streak + 1 if hit else 0
-            if self.streak_at is None and self._streak == self.plan.per_epoch:
-                self.streak_at = index
-        if right.all() and self.plan.all_right():
-            self.all_right_at = self.samples
-
-    def _record(self, validate: bool) -> Point:
-        held_out, validation = self.plan.validation, None
-        if held_out and validate:
-            validation = float((self.model.labels(held_out.images, self.threads) == held_out.labels).mean())
-        point = Point(
-            self._earlier.samples + self.samples,
-            round(self._earlier.epoch + self.samples / self.plan.per_epoch, 4),
-            round(self._loss / self._count, 6),
-            round(self._right / self._count, 6),
-            validation,
+    def _record(self, findings: tuple[str, ...] = (), **changes: Any) -> None:
+        """Writes down in the model what this run has done so far."""
+        plan, metadata = self.plan, self.model.metadata
+        run = Run(
+            recipe=metadata.recipe,
+            source=metadata.source,
+            classes=plan.classes_shown,
+            images=len(plan.distinct),
+            validation=len(plan.validation or ()),
+            samples=self.samples,
+            epochs=round(self.samples / plan.per_epoch, 4),
+            updates=self.updates,
+            seed=metadata.seed,
+            ending="all right" if self.goal.all_right_at else "finished" if self.finished else "stopped early",
+            findings=findings,
         )
-        self._count, self._loss, self._right = 0, 0.0, 0
-        self.model.metadata = replace(self.model.metadata, history=(*self.model.metadata.history, point))
-        return point
+        self.model.metadata = replace(metadata, runs=(*self._earlier_runs, run), **changes)
 
     def _diverged(self) -> MnistnnError:
         return Diverged(
             f"The loss has diverged after {self.samples:,} samples, so training stopped and nothing was "
             f"saved. Try a rate well below --lr {self.model.metadata.recipe.lr:g}, or a smaller --input-scale."
         )
-
-
-class Diverged(MnistnnError):
-    """The weights grew without bound."""
 
 
 def train(
@@ -168,8 +158,11 @@ def train(
 ) -> Model:
     """Trains a recipe, by default the textbook's on MNIST. `settings` change it: `epochs=1, hidden=100`."""
     training = Training.prepare(recipe, data, seed=seed, start=start, threads=threads, **settings)
-    for _ in training.run():
-        pass
+    for note in training.plan.notes:
+        warn(note)
+    with notebook_progress_bar(training.plan.length, " images") as advance:
+        for progress in training.run():
+            advance(progress.samples)
     for finding in training.finish():
         warn(finding)
     return training.model

@@ -22,6 +22,7 @@ from mnistnn.data.dataset import Dataset, Split
 from mnistnn.model.model import Model, build_network
 from mnistnn.model.recipe import Recipe
 from mnistnn.nn.layers import Array
+from mnistnn.training.adaptation import shrunk_to_fit
 from mnistnn.training.metrics import SIGNIFICANCE, seeds_test
 from mnistnn.training.plan import select_classes
 from mnistnn.training.run import Diverged, Training
@@ -86,7 +87,8 @@ class Sweep:
         available = len(dataset.train.matched_to(classes))
         self.validation = base.data.validation or max(1, min(10_000, available // 6))
         for recipe in self.recipes:  # a layer that doesn't fit should show now, not an hour in
-            build_network(recipe, dataset.train.images.shape[1:], len(classes))
+            shape = dataset.train.images.shape[1:]
+            build_network(shrunk_to_fit(recipe, shape), shape, len(classes))
         self._data_key = f"{__version__} {self.validation} {dataset.train.fingerprint} {dataset.train.classes}".encode()
         self._data_key += hashlib.sha256(dataset.train.labels.tobytes()).digest()
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -4,8 +4,8 @@ import csv
 import io
 from collections.abc import Iterator, Sequence
 
+from mnistnn.core.tabular import text_table
 from mnistnn.training.sweep import Row, spell
-from mnistnn.views.marks import table
 
 _WORDS = {"best": "best", "worse": "worse", "noise": "within noise", "unknown": "", "diverged": "diverged"}
 _MOST_PLOTTED = 40
@@ -24,7 +24,7 @@ def summary(judged: Judged) -> Iterator[str]:
         mean, spread = ("-" if value is None else f"{value:.4f}" for value in (row.mean, row.spread))
         by_seed = " ".join("     -" if score is None else f"{score:.4f}" for score in row.scores)
         lines.append([row.name, mean, spread, by_seed, f"{row.seconds:.1f}", _WORDS[verdict]])
-    yield from table(lines)
+    yield from text_table(lines)
     yield ""
     named = {verdict: [row.name for row, given in judged if given == verdict] for verdict in _WORDS}
     if named["best"]:
