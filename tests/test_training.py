@@ -7,7 +7,6 @@ from scipy import stats
 import mnistnn
 from mnistnn import Dataset, MnistnnError, Training, load_recipe
 from mnistnn.core.errors import MnistnnWarning
-from mnistnn.training import parallel
 from mnistnn.training.loop import shuffled_batches
 from mnistnn.training.metrics import paired_test, seeds_test, wilson_interval
 
@@ -35,8 +34,7 @@ def test_weights_depend_on_the_seed_and_not_on_the_threads(few, recipe):
 
 
 @pytest.mark.parametrize("hardest", [1, 0.5])
-def test_parts_and_a_short_last_batch_add_up_to_the_plain_gradient(mnist, hardest, monkeypatch):
-    monkeypatch.setattr(parallel, "_GRADIENTS_AT_ONCE", 1)  # as for a very large network
+def test_parts_and_a_short_last_batch_add_up_to_the_plain_gradient(mnist, hardest):
     images, labels = mnist.train.images[:1700], mnist.train.labels[:1700]
     settings = {"layers": [{"type": "dense"}], "optimizer": {"type": "sgd", "momentum": 0}, "schedule": {}, "loss": {}}
     recipe = load_recipe("dense", **settings, input={}, hardest=hardest, epochs=20, batch_size=1536, lr=0.5)

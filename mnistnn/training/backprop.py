@@ -1,59 +1,58 @@
 """Sets up the training loop as a recipe says."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
+from contextlib import ExitStack
 
 import numpy as np
 
 from mnistnn.core.threads import ThreadPool
-from mnistnn.data.augmentation import augment
-from mnistnn.model.builder import Size
-from mnistnn.model.recipe import Augment, Recipe
-from mnistnn.nn.layers import Layer
-from mnistnn.nn.losses import Loss
+from mnistnn.model.recipe import Augment
 from mnistnn.nn.schedules import lr_factor
+from mnistnn.training.accumulation import Accumulated
+from mnistnn.training.distortion import Augmented
 from mnistnn.training.loop import Batch, GradientFn, Step, compute_gradients, shuffled_batches, train_loop
-from mnistnn.training.mining import on_hardest
+from mnistnn.training.mining import OnHardest
 from mnistnn.training.optimizer import NetworkOptimizer
-from mnistnn.training.parallel import accumulated, in_parallel
+from mnistnn.training.parallel import InParallel
 from mnistnn.training.plan import Plan
 
-_WORTH_TWO_THREADS = 15_000_000  # multiplications in one batch's forward pass
+# In multiplications of the forward pass:
+_WORTH_TWO_PARTS = 15e6  # for one batch
+_WORTH_A_PROCESS = 5e9  # for a whole run
+_WORKERS_WEIGHTS = 200e6  # each worker holds a gradient or two, so a huge network gets fewer
 
 
-def backprop_steps(plan: Plan, rng: np.random.Generator, pool: ThreadPool) -> Iterator[Step]:
-    model, recipe = plan.model, plan.model.metadata.recipe
+def backprop_steps(plan: Plan, rng: np.random.Generator, pool: ThreadPool) -> Generator[Step, None, None]:
+    recipe, size, loss = plan.model.metadata.recipe, plan.model.size, plan.model.loss
     network, inputs, labels = plan.task
-    batches = (
-        Batch(inputs[chosen], labels[chosen], 1 / plan.batch_size)
-        for chosen in shuffled_batches(len(labels), plan.batch_size, plan.length, rng)
-    )
-    return train_loop(
-        network,
-        model.loss,
-        NetworkOptimizer(network, recipe.optimizer, recipe.lr, pool),
-        batches,
-        lambda seen: lr_factor(seen / plan.length, recipe.schedule.type, recipe.schedule.warmup),
-        rng.spawn(1)[0],
-        gradient_fn(recipe, model.size, plan.batch_size, pool),
-    )
 
+    def batch(chosen: np.ndarray) -> Batch:
+        return Batch(inputs[chosen], labels[chosen], 1 / plan.batch_size)
 
-def gradient_fn(recipe: Recipe, size: Size, batch_size: int, pool: ThreadPool) -> GradientFn:
-    """`compute_gradients` in its wrappers. Each part of a batch is distorted and mined on its own thread."""
+    def schedule(seen: float) -> float:
+        return lr_factor(seen / plan.length, recipe.schedule.type, recipe.schedule.warmup)
+
     compute: GradientFn = compute_gradients
     if recipe.hardest < 1:
         # With no `backward` to keep values for, twice as many samples fit in the cache.
-        compute = on_hardest(accumulated(compute, size.micro_batch), recipe.hardest, 2 * size.micro_batch)
+        compute = OnHardest(Accumulated(compute, size.micro_batch), recipe.hardest, 2 * size.micro_batch)
     if recipe.augment != Augment():
-        compute = augmented(compute, recipe.augment)
-    parts = -(-batch_size // round(size.micro_batch / recipe.hardest))  # each leaves one micro-batch to go backwards
-    if batch_size * size.multiplications >= _WORTH_TWO_THREADS:
-        parts += parts % 2  # cores come in even numbers
-    return in_parallel(compute, -(-batch_size // parts), size.weights, pool) if parts > 1 else compute
+        compute = Augmented(compute, recipe.augment)
+
+    with ExitStack() as stack:
+        if (parts := _count_parts(plan)) > 1:
+            compute = parallel = InParallel(compute, -(-plan.batch_size // parts))
+            workers = min(pool.size - 1, parts - 1, int(_WORKERS_WEIGHTS / size.weights))
+            if workers and plan.length * size.multiplications >= _WORTH_A_PROCESS:
+                stack.enter_context(parallel.with_workers(workers, network, loss, batch(np.arange(1))))
+        optimizer = NetworkOptimizer(network, recipe.optimizer, recipe.lr, pool)
+        batches = map(batch, shuffled_batches(len(labels), plan.batch_size, plan.length, rng))
+        yield from train_loop(network, loss, optimizer, batches, schedule, rng.spawn(1)[0], compute)
 
 
-def augmented(compute_gradients: GradientFn, settings: Augment) -> GradientFn:
-    def wrapped(network: Layer, loss: Loss, batch: Batch, rng: np.random.Generator) -> Step:
-        return compute_gradients(network, loss, batch._replace(inputs=augment(batch.inputs, settings, rng)), rng)
-
-    return wrapped
+def _count_parts(plan: Plan) -> int:
+    """Of each batch. A part is distorted and mined by itself, and leaves one micro-batch to go backwards."""
+    size = plan.model.size
+    parts = -(-plan.batch_size // round(size.micro_batch / plan.model.metadata.recipe.hardest))
+    worth_sharing = plan.batch_size * size.multiplications >= _WORTH_TWO_PARTS
+    return min(parts + parts % 2 * worth_sharing, plan.batch_size)  # cores come in even numbers

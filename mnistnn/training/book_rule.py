@@ -1,6 +1,6 @@
 """Feeds a data set to the textbook's rule in `nn.book`: one update for each image."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 
 import numpy as np
 
@@ -17,7 +17,7 @@ _CHUNK_PIXELS = 4096 * 784  # turned into floats at a time
 _PIECE = 256  # images that a thread prepares at a time
 
 
-def book_steps(plan: Plan, rng: np.random.Generator, pool: ThreadPool) -> Iterator[Step]:
+def book_steps(plan: Plan, rng: np.random.Generator, pool: ThreadPool) -> Generator[Step, None, None]:
     recipe, network, images = plan.model.metadata.recipe, plan.model.network, plan.train.images
     W, V = read_matrices(network)
     scale, offset = W.dtype.type(recipe.input.scale), np.append(network.arrays["input.offset"], 0).astype(W.dtype)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -81,8 +82,8 @@ class Training:
     def run(self) -> Iterator[Progress]:
         began, recipe, curves = time.perf_counter(), self.model.metadata.recipe, Curves(self.plan, self.threads)
         book = recipe.optimizer.type == "book"
-        with thread_pool(self.threads) as pool:
-            steps = (book_steps if book else backprop_steps)(self.plan, self.rng, pool)
+        rule = book_steps if book else backprop_steps
+        with thread_pool(self.threads) as pool, closing(rule(self.plan, self.rng, pool)) as steps:
             while not self.finished:
                 with np.errstate(all="ignore"):  # an overflow shows in the loss, which is checked
                     step = next(steps)

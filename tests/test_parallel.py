@@ -1,0 +1,94 @@
+"""Worker processes: they do their share, and nothing that happens to them changes the result."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from mnistnn import Training
+from mnistnn.core import processes
+from mnistnn.training.loop import Batch, compute_gradients
+from mnistnn.training.parallel import InParallel
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def with_process_id(network, loss, batch, rng):
+    step = compute_gradients(network, loss, batch, rng)
+    return step._replace(losses=np.full_like(step.losses, os.getpid()))
+
+
+@pytest.mark.parametrize("recipe", ["accurate", "resnet"])
+def test_workers_see_the_current_weights_and_give_our_own_gradients(mnist, recipe):
+    model = Training.prepare(recipe, mnist, per_class=3).model
+    network, batch = model.network, Batch(mnist.train.images[:23], mnist.train.labels[:23], 1 / 23)
+    alone, shared, own_arrays = InParallel(with_process_id, 5), InParallel(with_process_id, 5), network.arrays
+    helped = set()
+
+    def agree():
+        network.arrays["conv1.weight"] *= 0.999
+        ours, theirs = (each(network, model.loss, batch, np.random.default_rng(0)) for each in (alone, shared))
+        assert all(np.array_equal(gradient, theirs.gradients[name]) for name, gradient in ours.gradients.items())
+        assert np.array_equal(ours.right, theirs.right)
+        helped.update(theirs.losses.tolist())
+        return len(helped) == 3
+
+    with shared.with_workers(2, network, model.loss, batch):
+        until(agree)
+        os.kill(int(max(helped - {os.getpid()})), 9)
+        for _ in range(3):
+            agree()
+        last = network.arrays["conv1.weight"].copy()
+    assert np.array_equal(own_arrays["conv1.weight"], last)
+    assert network.arrays["conv1.weight"] is own_arrays["conv1.weight"]
+
+
+def test_a_whole_run_is_the_same_with_workers_without_them_and_where_none_can_start(mnist, monkeypatch):
+    started, real = [], processes.Worker.start
+    monkeypatch.setattr(processes.Worker, "start", lambda worker: (started.append(worker), real(worker)))
+
+    def trained(threads):
+        training = Training.prepare("fast", mnist, threads=threads)
+        list(training.run())
+        return b"".join(array.tobytes() for array in training.model.network.arrays.values())
+
+    expected = trained(1)
+    assert not started
+    assert trained(2) == expected
+    assert started
+    monkeypatch.setattr(sys, "executable", "no such program")
+    assert trained(2) == expected
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_script_needs_no_main_guard_and_a_killed_run_leaves_nothing(tmp_path):
+    Path("random.py").write_text("raise SystemExit  # a learner's file that hides a standard module")
+    Path("temporary").mkdir()
+    script = "import mnistnn; print('once', flush=True); mnistnn.train('accurate', threads=2)"
+    Path("temporary/script.py").write_text(script)
+    environment = os.environ | {"TMPDIR": str(tmp_path / "temporary")}
+    with subprocess.Popen([sys.executable, "temporary/script.py"], stdout=subprocess.PIPE, env=environment) as run:
+        children = Path(f"/proc/{run.pid}/task/{run.pid}/children")
+        until(children.read_text)
+        worker = Path("/proc", children.read_text().split()[0])
+        until(lambda: "(deleted)" in (worker / "maps").read_text())  # it has mapped the shared memory
+        run.kill()
+        assert run.stdout.read() == b"once\n"
+
+    def gone():
+        try:
+            return "zombie" in (worker / "status").read_text()
+        except OSError:
+            return True
+
+    until(gone)
+    assert [path.name for path in Path("temporary").iterdir()] == ["script.py"]
