@@ -47,8 +47,8 @@ class Convolution(Layer):
         y = self.weight.transpose(0, 2, 3, 1).reshape(filters, -1) @ patches
 
         def d_weight(dy: Array) -> Array:
-            by_row = dy.reshape(rows, filters, -1) @ patches.swapaxes(1, 2)  # (rows, filters, patch)
-            total: Array = by_row.sum(axis=0).reshape(filters, kernel_height, kernel_width, channels)
+            by_row = patches @ dy.reshape(rows, filters, -1).swapaxes(1, 2)  # (rows, patch, filters)
+            total: Array = by_row.sum(axis=0).T.copy().reshape(filters, kernel_height, kernel_width, channels)
             return total.transpose(0, 3, 1, 2)
 
         def d_input(dy: Array) -> Array:
