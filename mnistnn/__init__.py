@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from mnistnn.training.evaluation import evaluate as evaluate
     from mnistnn.training.run import Training as Training
     from mnistnn.training.run import train as train
+    from mnistnn.views.plots import plot as plot
 
 # Each name is imported when it is first used, so that `mnistnn --help` need not wait for NumPy.
 _HOMES = {
@@ -29,6 +30,7 @@ _HOMES = {
     "load_data": "data.sources",
     "load_model": "model.model",
     "load_recipe": "model.recipe",
+    "plot": "views.plots",
     "read_picture": "handwriting.reading",
     "train": "training.run",
 }

@@ -1,4 +1,5 @@
 import io
+import mimetypes
 import re
 import signal
 import socket
@@ -6,14 +7,16 @@ import subprocess
 import sys
 import threading
 from base64 import b64decode
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
 import requests
-from browsing import brightness, chromium, fits_its_window, visit
+from browsing import brightness, chromium, firefox, fits_its_window, visit
 from odd_contexts import AWKWARD, odd_context
-from PIL import Image, ImageDraw
+from PIL import ExifTags, Image, ImageDraw
+from pillow_heif import register_heif_opener
 from playwright.sync_api import expect
 
 import mnistnn
@@ -33,13 +36,16 @@ def picture_of(*strokes):
 
 
 @contextmanager
-def serving(model):
-    server = open_server(make_app(model, "w.npz"), 0)
+def serving(model, name="w.npz", port=0, before=lambda: None):
+    app = make_app(model, name, f"mnistnn draw {name}")
+    app.before_request(before)
+    server = open_server(app, port)
     threading.Thread(target=server.serve_forever, args=[0.02]).start()
     try:
         yield f"http://127.0.0.1:{server.port}/"
     finally:
         server.shutdown()
+        server.server_close()
 
 
 @pytest.fixture(scope="module")
@@ -84,10 +90,10 @@ def test_the_server_reads_as_predict_does(client, model):
     answer, reading = client.post("/read", data=picture).json, mnistnn.read_picture(picture, model)
     assert answer["text"] == reading.text == "17"
     for sent, digit in zip(answer["digits"], reading.digits, strict=True):
-        assert [bar["share"] for bar in sent["bars"]] == pytest.approx(list(digit.probabilities))
+        assert [bar["probability"] for bar in sent["bars"]] == pytest.approx(list(digit.probabilities))
         assert b64decode(sent["pixels"]) == digit.image.tobytes()
-    assert [layer["name"] for layer in answer["inside"]["layers"]] == list(model.trace(digit.image))[1:]
-    assert client.post("/inside", data=digit.image.tobytes()).json == answer["inside"]
+    assert [layer["name"] for layer in answer["activations"]["layers"]] == list(model.trace(digit.image))[1:]
+    assert client.post("/activations", data=digit.image.tobytes()).json == answer["activations"]
 
 
 @pytest.mark.parametrize("recipe", ["book", "lines", "learned-filters"])
@@ -95,14 +101,15 @@ def test_any_weights_work(weights, recipe):
     model = mnistnn.load_model(weights(recipe))
     answer = make_app(model, "w.npz").test_client().post("/read", data=picture_of(SEVEN)).json
     assert answer["text"] in model.classes
-    assert answer["inside"]["layers"][-1]["name"] == "dense2"
+    assert answer["activations"]["layers"][-1]["name"] == "dense2"
 
 
 def test_a_blank_picture_has_no_answer(client):
-    assert client.post("/read", data=picture_of()).json == {"text": "", "digits": [], "inside": None}
+    answer = client.post("/read", data=picture_of()).json
+    assert (answer["text"], answer["digits"]) == ("", [])
 
 
-@pytest.mark.parametrize("path", ["/read", "/inside"])
+@pytest.mark.parametrize("path", ["/read", "/activations"])
 @pytest.mark.parametrize("content", [b"", b"no picture", picture_of(SEVEN)[:200]], ids=["empty", "text", "cut"])
 def test_bad_input_gets_a_message(client, path, content):
     response = client.post(path, data=content)
@@ -137,7 +144,7 @@ def test_the_command_takes_a_free_port_and_stops_on_a_signal():
             try:
                 found = re.search(r"http://127\.0\.0\.1:(\d+)/", process.stdout.readline())
                 assert int(found[1]) != port
-                assert "Model: handwriting" in requests.get(found[0], timeout=30).text
+                assert '"name": "handwriting"' in requests.get(found[0], timeout=30).text
             finally:
                 process.send_signal(signal.SIGTERM)
             assert process.stderr.read().splitlines()[0].startswith(f"Port {port} is not free")
@@ -148,11 +155,12 @@ def test_the_command_takes_a_free_port_and_stops_on_a_signal():
 def test_a_seven_is_read_while_it_is_drawn(browser, address, width, scheme):
     with visit(browser, address, width, color_scheme=scheme) as page:
         layer = page.locator("#layers img").first
-        resting = layer.get_attribute("src")
+        expect(layer).to_have_css("opacity", "0.12")
+        blank = layer.get_attribute("src")
         draw(page, SEVEN, lift=False)
         expect(page.locator("#answer")).to_have_text("7")
         expect(page.locator(".bar.best span").first).to_have_text("7")
-        expect(layer).not_to_have_attribute("src", resting)
+        expect(layer).not_to_have_attribute("src", blank)
         page.mouse.up()
         assert fits_its_window(page)
         assert (brightness(page) < 128) == (scheme == "dark")
@@ -163,7 +171,9 @@ def test_a_seven_is_read_while_it_is_drawn(browser, address, width, scheme):
         expect(page.locator("#answer")).to_have_text("7")
         page.get_by_role("button", name="Clear").press("Enter")
         expect(page.locator("#answer")).to_have_text("")
-        expect(layer).to_have_attribute("src", resting)
+        expect(layer).to_have_css("filter", "contrast(0)")
+        page.keyboard.press("Control+z")
+        expect(page.locator("#answer")).to_have_text("7")
 
 
 def test_a_finger_draws(browser, address):
@@ -203,7 +213,7 @@ def test_a_dropped_photo_is_read_and_each_digit_can_be_looked_into(browser, addr
         page.dispatch_event("#pad", "drop", {"dataTransfer": transfer})
         expect(page.locator("#answer")).to_have_text("17")
         seven = page.locator("#prepared").get_attribute("src")
-        box, corners = page.locator("#boxes .chosen").bounding_box(), np.array(on_pad(page, SEVEN))
+        box, corners = page.locator("#boxes .selected").bounding_box(), np.array(on_pad(page, SEVEN))
         assert np.allclose([box["x"], box["y"]], corners.min(axis=0), atol=12)
         assert np.allclose([box["width"], box["height"]], np.ptp(corners, axis=0), atol=24)
 
@@ -211,14 +221,133 @@ def test_a_dropped_photo_is_read_and_each_digit_can_be_looked_into(browser, addr
         expect(page.locator(".bar.best span").first).to_have_text("1")
         expect(page.locator("#prepared")).not_to_have_attribute("src", seven)
 
-        page.locator("#photo").set_input_files({"name": "a.png", "mimeType": "image/png", "buffer": b"no"})
-        expect(page.locator("#message.error")).to_be_visible()
+        page.mouse.click(*on_pad(page, SEVEN)[0])
+        expect(page.locator(".bar.best span").first).to_have_text("7")
+        expect(page.locator("#answer")).to_have_text("17")
+        draw(page, SEVEN)
+        expect(page.locator("#answer")).to_have_text("7")
+        page.keyboard.press("Control+z")
+        expect(page.locator("#answer")).to_have_text("17")
+
+
+def choose_file(page, content):
+    page.locator("#photo").set_input_files({"name": "a.png", "mimeType": "image/png", "buffer": content})
+
+
+def test_a_refused_file_or_a_folder_costs_no_work(browser, address, tmp_path):
+    with visit(browser, address) as page:
+        draw(page, SEVEN)
+        choose_file(page, b"no")
+        expect(page.locator("#error")).to_contain_text("a.png")
+        expect(page.locator("#answer")).to_have_text("7")
+        drag = {"x": 200, "y": 200, "data": {"items": [], "files": [str(tmp_path)], "dragOperationsMask": 1}}
+        screen = page.context.new_cdp_session(page)
+        for kind in ("dragEnter", "dragOver", "drop"):
+            screen.send("Input.dispatchDragEvent", {"type": kind, **drag})
+        expect(page.locator("#error")).to_contain_text("is a folder")
+        draw(page, ONE)
+        expect(page.locator("#answer")).to_have_text("17")
+        expect(page.locator("#error")).to_be_empty()
+
+
+@pytest.mark.parametrize("kind", ["tiff", "webp", "heif"])
+def test_any_photo_shows_upright_under_its_boxes(browser, address, kind):
+    register_heif_opener()
+    turned, exif, file = Image.open(io.BytesIO(picture_of(SEVEN))).rotate(90, expand=True), Image.Exif(), io.BytesIO()
+    exif[ExifTags.Base.Orientation] = 6
+    turned.save(file, kind, exif=exif.tobytes())
+    with visit(browser, address) as page:
+        choose_file(page, file.getvalue())
+        expect(page.locator("#answer")).to_have_text("7")
+        box = page.locator("#boxes div").bounding_box()
+        assert np.allclose([box["x"], box["y"]], np.min(on_pad(page, SEVEN), axis=0), atol=12)
+        shade = "(pad, [x, y]) => pad.getContext('2d').getImageData(x * pad.width, y * pad.height, 1, 1).data[0]"
+        assert all(page.locator("#pad").evaluate(shade, point) < 100 for point in [(0.4, 0.25), (0.56, 0.525)])
+
+
+def test_a_tab_outlives_its_server(browser, model, weights):
+    with ExitStack() as first_server:
+        address = first_server.enter_context(serving(model, "old.npz"))
+        port = urlsplit(address).port
+        with visit(browser, address) as page:
+            draw(page, ONE)
+            draw(page, SEVEN)
+            expect(page.locator("#answer")).to_have_text("17")
+            expect(page.locator("body")).to_have_attribute("aria-busy", "false")
+            first_server.close()
+            with serving(mnistnn.load_model(weights("lines")), "new.npz", port):
+                page.get_by_role("button", name="1", exact=True).click()
+                expect(page.locator("#model")).to_have_text("Model: new.npz. It knows 4, 5.")
+                expect(page.locator(".bar :first-child")).to_have_text(["4", "5"])
+                expect(page.locator("#layers b")).to_have_text(["conv1", "pool1", "dense1", "dense2"])
+            draw(page, ONE)
+            expect(page.locator("#error")).to_contain_text(f"mnistnn draw new.npz --port {port}")
+            expect(page.locator("#answer")).to_have_text("")
+
+
+def test_no_old_answer_stays_while_the_server_is_suspended(browser, model):
+    awake = threading.Event()
+    awake.set()
+    with serving(model, before=lambda: awake.wait(30) and None) as address, visit(browser, address) as page:
+        page.clock.install()
+        draw(page, SEVEN)
+        expect(page.locator("#answer")).to_have_text("7")
+        awake.clear()
+        draw(page, ONE)
         expect(page.locator("#answer")).to_have_text("")
+        page.clock.fast_forward(5000)
+        expect(page.locator("#error")).to_contain_text("suspended")
+        awake.set()
+        expect(page.locator("#answer")).to_have_text("17")
+        expect(page.locator("#error")).to_be_empty()
+
+
+@pytest.mark.parametrize("width", [360, 720, 1100, 1400])
+def test_no_answer_is_cut(browser, address, width):
+    measure = """async text => {
+        const { blank } = JSON.parse(document.body.dataset.settings);
+        const digits = [{ bars: blank.blankBars }];
+        (await import("./static/display.js")).showAnswer({ ...blank, text, digits }, null, null);
+        const [answer, range] = [document.querySelector("#answer"), new Range()];
+        range.selectNodeContents(answer);
+        const [letters, room] = [range.getBoundingClientRect(), answer.getBoundingClientRect()];
+        const lines = new Set([...range.getClientRects()].map(({ top }) => top)).size;
+        return [letters.right <= room.right + 1 && letters.bottom <= room.bottom + 1, lines];
+    }"""
+    with visit(browser, address, width) as page:
+        for text in ("2027", "-1 234.50", "12\n34\n56", "1\n" * 11 + "2"):
+            assert page.evaluate(measure, text) == [True, text.count("\n") + 1]
+        assert page.evaluate(measure, "1234567890" * 9)[0]
+
+
+def test_the_page_needs_neither_the_systems_media_types_nor_coalesced_events(browser, address, monkeypatch):
+    mimetypes.init()
+    for suffix in (".js", ".css"):
+        monkeypatch.setitem(mimetypes.types_map, suffix, "text/plain")
+    assert mimetypes.guess_type("draw.js")[0] == "text/plain"
+    with visit(browser, address, script="delete PointerEvent.prototype.getCoalescedEvents") as page:
+        expect(page.locator("#frame")).to_have_css("position", "relative")
+        draw(page, SEVEN)
+        expect(page.locator("#answer")).to_have_text("7")
+
+
+def test_the_page_works_in_firefox(program, address, tmp_path):
+    with firefox(program, tmp_path) as tab:
+        tab.goto(address)
+        tab.drag("#pad", *SEVEN)
+        tab.expect_text("#answer", "7")
+        tab.drag("#pad", *ONE)
+        tab.expect_text("#answer", "17")
+        tab.drag("#digits button")
+        tab.expect_text(".bar.best span", "1")
+        for button, answer in [("#clear", ""), ("#undo", "17"), ("#undo", "7")]:
+            tab.drag(button)
+            tab.expect_text("#answer", answer)
 
 
 def test_class_names_stay_text(browser):
     with serving(odd_context(shape=(20, 30)).model) as address, visit(browser, address, 360) as page:
-        expect(page.locator(".bar").nth(1)).to_contain_text(AWKWARD[1])
+        expect(page.locator(".bar").nth(1)).to_contain_text(AWKWARD[1][:15])
         draw(page, SEVEN)
         expect(page.locator("#message")).to_contain_text("sure")
         assert page.locator("#injected").count() == 0

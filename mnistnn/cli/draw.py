@@ -21,15 +21,20 @@ def draw(weights: Path | None, port: int, no_browser: bool) -> None:
     Draw with a mouse, pen, finger or the keyboard, or drop a photo. Without WEIGHTS, the packaged
     handwriting model reads it. Only this machine can reach the page. Ctrl-C stops it.
     """
+    import os
+    import shlex
+    import subprocess
     import threading
     import webbrowser
 
     from mnistnn.model.model import PACKAGED_NAME, load_model
-    from mnistnn.views.context import file_name
     from mnistnn.views.drawing import make_app, open_server
+    from mnistnn.views.labels import file_name
 
     source = weights or PACKAGED_NAME
-    server = open_server(make_app(load_model(source), file_name(source)), port)
+    quoted = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    command = quoted(["mnistnn", "draw", *([str(weights)] if weights else [])])
+    server = open_server(make_app(load_model(source), file_name(source), command), port)
     if port not in (0, server.port):
         note(f"Port {port} is not free, so the page is on port {server.port}.")
     address = f"http://{server.host}:{server.port}/"

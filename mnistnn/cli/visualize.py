@@ -1,3 +1,5 @@
+import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -5,10 +7,11 @@ import click
 from mnistnn.cli.common import FILE, data_option
 
 VIEWS = {
+    "data": "the images of each class as the network gets them; needs no WEIGHTS",
     "marks": "a mark for every image: right or wrong",
     "mistakes": "the wrong answers that the model was surest of",
     "confusion": "which classes are taken for which",
-    "curves": "loss and accuracy during training",
+    "curves": "loss and accuracy during training; compares several WEIGHTS",
     "weights": "every layer's weights",
     "filters": "the convolution filters",
     "backquery": "the network run backwards: its idea of each class",
@@ -22,7 +25,7 @@ _REPORT, _PLOT = (".html", ".htm"), (".png", ".svg", ".pdf")
 
 
 @click.command(epilog="\b\nViews:\n" + "\n".join(f"  {name:<12} {what}" for name, what in VIEWS.items()))
-@click.argument("weights", type=FILE)
+@click.argument("weights", nargs=-1, type=FILE)
 @click.option(
     "--show",
     "view",
@@ -44,35 +47,55 @@ _REPORT, _PLOT = (".html", ".htm"), (".png", ".svg", ".pdf")
     type=FILE,
     help="An .html for the report (default report.html); a .png, .svg or .pdf for a view (default VIEW.png).",
 )
-def visualize(weights: Path, view: str | None, data: str | None, image: int | None, output: Path | None) -> None:
+def visualize(
+    weights: tuple[Path, ...], view: str | None, data: str | None, image: int | None, output: Path | None
+) -> None:
     """Write a one-file HTML report, or draw one view.
 
     The images are the test split of what the model was trained on, unless --data names others.
+    With --data and no WEIGHTS, it draws that data as a network will get it.
     Without -o, an earlier file of the default name moves to a numbered name.
     """
     from mnistnn.core.files import check_output, write_whole
     from mnistnn.model.model import load_model
-    from mnistnn.views.context import ViewContext, file_name
+    from mnistnn.views.context import ViewContext
+    from mnistnn.views.labels import file_name
 
+    if not weights and (not data or view not in (None, "data")):
+        raise click.UsageError("Name a WEIGHTS file. Only `visualize --data SOURCE` needs none.")
+    if len(weights) > 1 and view != "curves":
+        raise click.UsageError("Several WEIGHTS go with --show curves. For anything else, name one.")
+    view = view if weights else "data"
     path = output or Path(f"{view}.png" if view else "report.html")
     if view and path.suffix.lower() not in _PLOT:
-        raise click.UsageError(f"-o {path}: a view is a .png, .svg or .pdf. For a report, leave out --show.")
+        advice = "For a report, leave out --show." if weights else "A report needs WEIGHTS."
+        raise click.UsageError(f"-o {path}: a view is a .png, .svg or .pdf. {advice}")
     if not view and path.suffix.lower() not in _REPORT:
         raise click.UsageError(f"-o {path}: the report is an .html file. For a picture, add --show VIEW.")
     if image is not None and view not in _ONE_IMAGE:
         raise click.UsageError(f"--image goes with --show {', '.join(_ONE_IMAGE[:-1])} or {_ONE_IMAGE[-1]}.")
-    check_output(path, [weights, *([data] if data else [])])
+    check_output(path, _inputs(weights, data) if output else ())
 
-    context = ViewContext(load_model(weights), file_name(weights), data, image)
     if view:
-        from mnistnn.views import plots
         from mnistnn.views.figure import save_figure
+        from mnistnn.views.plots import plot
 
-        save_figure(plots.VIEWS[view](context), path, keep_earlier=not output)
+        save_figure(plot(view, weights, data, image=image), path, keep_earlier=not output)
     else:
         from mnistnn.views.report import report
 
-        page = report(context).encode(errors="replace")
+        page = report(ViewContext(load_model(weights[0]), file_name(weights[0]), data)).encode(errors="replace")
         with write_whole(path, keep_earlier=not output) as file:
             file.write(page)
     click.echo(f"Wrote {path}")
+
+
+def _inputs(weights: tuple[Path, ...], data: str | None) -> Iterator[Path]:
+    """The weights, their own data and the --data, with every picture in a folder of data."""
+    from mnistnn.handwriting.picture import pictures_in
+    from mnistnn.model.model import load_model
+
+    yield from weights
+    for source in filter(None, [data, *(load_model(path).metadata.source for path in weights)]):
+        path = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib would refuse a file named ~x.csv)
+        yield from pictures_in(path) if path.is_dir() else [path]

@@ -29,7 +29,7 @@ def saliency(model: Model, images: Array, labels: Array) -> Array:
     return np.concatenate(gradients)
 
 
-def run_backwards(model: Model, labels: Array) -> Array:
+def book_backquery(model: Model, labels: Array) -> Array:
     """The textbook's backquery, for its own network: (labels, height, width) of inputs, 0.01 to 0.99.
 
     It undoes each sigmoid, and uses each layer's weights in the other direction.

@@ -1,8 +1,8 @@
 """What the plots and the report are about: one model, and how it does on some images."""
 
+import operator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from mnistnn.core.errors import MnistnnError
 from mnistnn.model.model import Model
 from mnistnn.nn.layers import Array
 from mnistnn.training.evaluation import DataSource, EvalSet, Evaluation, score, select_eval_set
+from mnistnn.views.labels import class_list, file_name
 
 MOST_CLASSES = 64  # that one picture can show
 _MISTAKES_AT_ONCE = 2048
@@ -41,29 +42,29 @@ class ViewContext:
     def evaluation(self) -> Evaluation:
         return score(self.model, self.eval_set)
 
-    def chosen(self) -> tuple[int, Array, int]:
-        """The number, the pixels and the true label of the image to follow."""
-        split, number = self.eval_set.split, self.image or 0
-        if number >= len(split):
-            raise MnistnnError(f"--image {number} is past the last image. Choose 0 to {len(split) - 1}.")
-        return number, split.images[number], int(split.labels[number])
+    @property
+    def scored_on(self) -> str:
+        """Such as "2,115 test images of mnist (only the classes 0, 1)"."""
+        return f"{self.eval_set}" + f" (only the classes {class_list(self.model.classes)})" * bool(
+            self.eval_set.unknown
+        )
 
-    def progress(self) -> tuple[str, list[float]]:
-        """The unit in which the recipe counts its training, and each point of the history in it."""
-        metadata = self.model.metadata
-        if metadata.recipe.samples:
-            return "samples", [point.samples for point in metadata.history]
-        return "epochs", [point.epoch for point in metadata.history]
+    def selected_image(self) -> tuple[int, Array, int]:
+        """The number, the pixels and the true label of the image to follow."""
+        split, number = self.eval_set.split, 0 if self.image is None else operator.index(self.image)
+        if not 0 <= number < len(split):
+            raise MnistnnError(f"There is no image number {number}. Choose 0 to {len(split) - 1}.")
+        return number, split.images[number], int(split.positions[number])
 
     def worst_mistakes(self, most: int) -> list[Mistake]:
         """The wrong answers that the model was surest of."""
         split, wrong = self.eval_set.split, np.flatnonzero(~self.evaluation.right)
-        pieces = np.array_split(wrong, len(wrong) // _MISTAKES_AT_ONCE + 1)
-        sureness = np.concatenate([self.model.probabilities(split.images[at]).max(axis=1) for at in pieces])
-        order = np.argsort(-sureness, kind="stable")[:most]
+        chunks = np.array_split(wrong, len(wrong) // _MISTAKES_AT_ONCE + 1)
+        confidences = np.concatenate([self.model.probabilities(split.images[at]).max(axis=1) for at in chunks])
+        order = np.argsort(-confidences, kind="stable")[:most]
         return [
-            Mistake(number, int(split.labels[number]), int(self.evaluation.answers[number]), confidence)
-            for number, confidence in zip(wrong[order].tolist(), sureness[order].tolist(), strict=True)
+            Mistake(number, int(split.positions[number]), int(self.evaluation.answers[number]), confidence)
+            for number, confidence in zip(wrong[order].tolist(), confidences[order].tolist(), strict=True)
         ]
 
     def confusion(self) -> tuple[Array, Array]:
@@ -74,11 +75,6 @@ class ViewContext:
         return shown, counts[np.ix_(shown, shown)]
 
 
-def file_name(path: object) -> str:
-    """Without its folders, whichever system wrote them."""
-    return PureWindowsPath(str(path)).name
-
-
-def percent(share: float) -> str:
-    """A confidence. Rounding never makes it look certain."""
-    return ">99%" if share >= 0.995 else "<1%" if share < 0.005 else f"{share:.0%}"
+def likeliest(probabilities: Array, most: int) -> Array:
+    """The positions of the likeliest classes, in the classes' order."""
+    return np.sort(np.argsort(-probabilities, kind="stable")[:most])

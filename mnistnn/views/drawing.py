@@ -4,37 +4,76 @@ import errno
 import logging
 import socket
 import threading
+import uuid
 from base64 import b64encode
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
 from flask import Flask, Response, abort, render_template, request
+from PIL import ImageOps
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 from werkzeug.serving import BaseWSGIServer, make_server
 
 from mnistnn.core import limits
 from mnistnn.core.errors import MnistnnError
-from mnistnn.handwriting.reading import read_picture
+from mnistnn.handwriting.picture import Picture, open_picture
+from mnistnn.handwriting.reading import Reading, read_picture
 from mnistnn.model.model import Model
 from mnistnn.nn.layers import Array
-from mnistnn.views.context import percent
-from mnistnn.views.inside import layer_activations
-from mnistnn.views.pictures import paper_png, signed_png
+from mnistnn.views.context import likeliest
+from mnistnn.views.labels import class_list, format_confidence, short_names
+from mnistnn.views.layers import layer_activations
+from mnistnn.views.pictures import paper_png, picture_url, signed_png
 
 LOOPBACK = "127.0.0.1"
 _BARS = 10
+_PREVIEW = 960, 720  # twice the drawing area
 _TOO_LARGE = f"The picture is larger than the limit of {limits.UPLOAD_BYTES >> 20} MiB. Use a smaller one."
 _POLICY = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
+# Flask would ask the system, and some Windows machines call a script text/plain, which browsers refuse to run.
+_MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css"}
 
 Json = dict[str, Any]
 
 
-def make_app(model: Model, name: str) -> Flask:
+def make_app(model: Model, name: str, command: str = "mnistnn draw") -> Flask:
+    """`command` is what the page suggests, with its port, once the server has stopped."""
     app = Flask(__name__)
     # Another site can point a name of its own at this machine, but it then shows in the Host header.
     app.config.update(TRUSTED_HOSTS=[LOOPBACK, "localhost"], MAX_CONTENT_LENGTH=limits.UPLOAD_BYTES)
     one_at_a_time = threading.Lock()  # a large photo needs much memory
-    shape = model.metadata.image_stats.shape
+    height, width = model.metadata.image_stats.shape
+    names = short_names(model.classes, 20)
+    # A tab can outlive this server, so every answer says all that the page shows about the model.
+    about = {
+        "id": uuid.uuid4().hex,
+        "name": name,
+        "classes": class_list(model.classes),
+        "input": f"{height}×{width}",
+        "command": command,
+    }
+
+    def answer(reading: Reading | None) -> Json:
+        """The digits, with the layers' response to the last of them, or to a blank."""
+        digits = reading.digits if reading else []
+        return {
+            "model": about,
+            "text": reading.text if reading else "",
+            "confidence": format_confidence(reading.confidence) if reading and digits else None,
+            "digits": [
+                {
+                    "label": digit.label,
+                    "confidence": format_confidence(digit.confidence),
+                    "box": [int(edge) for edge in digit.box],
+                    "bars": _bars(names, digit.probabilities),
+                    "pixels": b64encode(digit.image.astype(np.uint8).tobytes()).decode(),
+                }
+                for digit in digits
+            ],
+            "blankBars": _bars(names, np.zeros(len(names))),
+            "activations": _activations(model, digits[-1].image if digits else np.zeros((height, width), np.uint8)),
+        }
 
     @app.before_request
     def refuse_other_sites() -> None:
@@ -42,43 +81,35 @@ def make_app(model: Model, name: str) -> Flask:
             abort(403, "Only the drawing page itself may use this server.")
 
     @app.after_request
-    def forbid_outside_assets(response: Response) -> Response:
+    def set_headers(response: Response) -> Response:
         response.headers["Content-Security-Policy"] = _POLICY
+        if response.status_code < 400 and (media_type := _MEDIA_TYPES.get(PurePosixPath(request.path).suffix)):
+            response.mimetype = media_type
         return response
 
     @app.get("/")
     def page() -> str:
-        blank = np.zeros(shape, np.uint8)
-        resting = {"bars": _bars(model, np.zeros(len(model.classes))), "inside": _inside(model, blank)}
-        settings = {"resting": resting, "uploadBytes": limits.UPLOAD_BYTES, "tooLarge": _TOO_LARGE}
-        return render_template("draw.html", name=name, model=model, settings=settings)
+        settings = {"blank": answer(None), "uploadBytes": limits.UPLOAD_BYTES, "tooLarge": _TOO_LARGE}
+        return render_template("draw.html", settings=settings)
 
     @app.post("/read")
     def read() -> Json:
-        """From a picture file to its digits, with the layers' response to the last of them."""
-        picture = _body()
+        """From a picture file to its digits. With ?preview, also the picture as it was read."""
+        content = _body()
         with one_at_a_time:
+            picture = open_picture(content)
             reading = read_picture(picture, model)
-        digits = [
-            {
-                "label": digit.label,
-                "confidence": percent(digit.confidence),
-                "box": [int(edge) for edge in digit.box],
-                "bars": _bars(model, digit.probabilities),
-                "pixels": b64encode(digit.image.astype(np.uint8).tobytes()).decode(),
-            }
-            for digit in reading.digits
-        ]
-        inside = _inside(model, reading.digits[-1].image) if digits else None
-        return {"text": reading.text, "digits": digits, "inside": inside}
+        return answer(reading) | ({"preview": _preview(picture)} if "preview" in request.args else {})
 
-    @app.post("/inside")
-    def inside() -> Json:
+    @app.post("/activations")
+    def activations() -> Json:
         """The layers' response to the `pixels` of any digit that /read found."""
         pixels = np.frombuffer(_body(), np.uint8)
-        if pixels.size != shape[0] * shape[1]:
-            abort(400, f"The model reads {shape[0] * shape[1]} pixels, not {pixels.size}.")
-        return _inside(model, pixels.reshape(shape))
+        if request.args.get("model", about["id"]) != about["id"]:
+            abort(409, "That digit was read by an earlier model.")
+        if pixels.size != height * width:
+            abort(400, f"The model reads {height * width} pixels, not {pixels.size}.")
+        return _activations(model, pixels.reshape(height, width))
 
     @app.errorhandler(MnistnnError)
     def unreadable(error: MnistnnError) -> tuple[Json, int]:
@@ -112,23 +143,37 @@ def _body() -> bytes:
     return content
 
 
-def _bars(model: Model, shares: Array) -> list[Json]:
-    """The likeliest classes, in the classes' order."""
-    likeliest = np.sort(np.argsort(-shares, kind="stable")[:_BARS])
-    return [{"label": model.classes[n], "share": float(shares[n]), "text": percent(shares[n])} for n in likeliest]
+def _preview(picture: Picture) -> Json:
+    """Browsers cannot show every format, nor do they all turn a picture upright as the reader does."""
+    small = ImageOps.contain(picture.image, _PREVIEW) if max(picture.image.size) > max(_PREVIEW) else picture.image
+    return {"url": picture_url(small, "jpeg", quality=90), "width": picture.size[0], "height": picture.size[1]}
 
 
-def _inside(model: Model, image: Array) -> Json:
-    layers, traced = [], layer_activations(model, image)
-    aspect = max(1, 5 / len(traced))  # the fewer the layers, the wider each one's place
-    for activation in traced:
-        sheet = activation.sheet(20 if activation.values.ndim == 1 and activation.values.size <= 16 else aspect)
-        layers.append(
+def _bars(names: list[str], probabilities: Array) -> list[Json]:
+    best = probabilities.argmax() if probabilities.any() else None
+    return [
+        {
+            "label": names[n],
+            "probability": float(probabilities[n]),
+            "text": "" if best is None else format_confidence(probabilities[n]),
+            "best": bool(n == best),
+        }
+        for n in likeliest(probabilities, _BARS)
+    ]
+
+
+def _activations(model: Model, image: Array) -> Json:
+    layers, shown = layer_activations(model, image), []
+    aspect = max(1, 5 / len(layers)) if len(layers) <= 8 else 2  # few layers get wide places, and many get low ones
+    for layer in layers:
+        heatmap = layer.heatmap(20 if layer.values.ndim == 1 and layer.values.size <= 16 else aspect)
+        shown.append(
             {
-                "name": activation.name,
-                "kind": activation.kind,
-                "size": sheet.caption,
-                "picture": signed_png(sheet.values),
+                "name": layer.name,
+                "description": layer.description,
+                "size": heatmap.caption,
+                "inBlock": layer.in_block,
+                "picture": signed_png(heatmap.values),
             }
         )
-    return {"prepared": paper_png(image), "layers": layers}
+    return {"prepared": paper_png(image), "layers": shown}

@@ -1,11 +1,14 @@
 """The look of every plot, and saving one. Nothing here needs a display."""
 
+import io
 import logging
 import re
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
@@ -18,14 +21,44 @@ from mnistnn.core.files import write_whole
 from mnistnn.views.pictures import BLUE, FAINT, GREEN, INK, MUTED, RED
 
 FORMATS = (".png", ".svg", ".pdf")
+LEFT_TO_RIGHT = "\u200e"  # an invisible mark: after it, text runs that way again
 _FONT = "DejaVu Sans"  # comes with Matplotlib
 
 
+@contextmanager
+def plot_style() -> Iterator[None]:
+    """Our settings, for as long as a figure is being built or drawn. Other figures keep theirs."""
+    with mpl.rc_context():
+        _set_style()
+        yield
+
+
+class Plot(Figure):
+    """A figure that keeps our style whenever it is drawn, and shows itself in a notebook without pyplot."""
+
+    @plot_style()
+    def draw(self, renderer: Any) -> None:
+        super().draw(renderer)
+
+    @plot_style()
+    def savefig(self, fname: Any, **options: Any) -> None:
+        super().savefig(fname, **options)
+
+    def _repr_png_(self) -> bytes:
+        choose_fonts(self, spell_out=True)
+        self.savefig(file := io.BytesIO(), format="png", dpi=100)
+        return file.getvalue()
+
+
 def new_figure(width: float, height: float) -> Figure:
-    """An empty figure of that many inches. Any text in it stays text: `$` starts no formula."""
+    """An empty figure of that many inches, to be filled under `plot_style`."""
+    return Plot((width, height), dpi=130, layout="constrained")
+
+
+def _set_style() -> None:
     mpl.rcdefaults()
     mpl.rc("font", family=_FONT, size=12)
-    mpl.rc("text", color=INK, parse_math=False)
+    mpl.rc("text", color=INK, parse_math=False)  # users' text stays text: `$` starts no formula
     mpl.rc("axes", edgecolor=MUTED, labelcolor=MUTED, titlesize=12, axisbelow=True)
     mpl.rc("axes", prop_cycle=f"cycler(color={[BLUE, RED, GREEN, '#b7791f', '#7a4fb0', MUTED]})")
     mpl.rc("axes.spines", top=False, right=False)
@@ -38,9 +71,9 @@ def new_figure(width: float, height: float) -> Figure:
     mpl.rc("svg", fonttype="none", hashsalt="mnistnn")
     mpl.rc("pdf", fonttype=42)
     mpl.rc("figure.constrained_layout", w_pad=0.08, h_pad=0.08)
-    return Figure((width, height), dpi=130, layout="constrained")
 
 
+@plot_style()
 def save_figure(figure: Figure, path: Path, *, keep_earlier: bool = False) -> None:
     """Writes the format that the name ends in."""
     suffix = path.suffix.lower()
@@ -51,20 +84,20 @@ def save_figure(figure: Figure, path: Path, *, keep_earlier: bool = False) -> No
             if axis.get_scale() == "log":  # its usual labels are formulas
                 axis.set_major_formatter("{x:g}")
                 axis.set_minor_formatter(NullFormatter())
-    _find_letters(figure, spell_out=suffix != ".svg")
+    choose_fonts(figure, spell_out=suffix != ".svg")
     with warnings.catch_warnings(), write_whole(path, keep_earlier=keep_earlier) as file:
         warnings.filterwarnings("ignore", "Glyph .* missing")  # an SVG is shown in its reader's fonts
         figure.savefig(file, format=suffix[1:])
 
 
-def _find_letters(figure: Figure, spell_out: bool) -> None:
-    """Takes letters that our font lacks from an installed one. Failing that, spells them as U+304A."""
+def choose_fonts(figure: Figure, spell_out: bool = False) -> None:
+    """Takes letters that our font lacks from an installed one. Failing that, `spell_out` writes U+304A."""
     logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)  # a font without a bold face
     texts = [text for text in figure.findobj(Text) if not _is_plain(text.get_text())]
-    letters = {letter for text in texts for letter in text.get_text() if not _is_plain(letter)}
-    homes = {letter: _font_with(letter) for letter in letters if letter.isprintable()}
-    lost = sorted(letter for letter, font in homes.items() if spell_out and not font)
-    unseen = "".join([*lost, *(letters - homes.keys())])
+    letters = {letter for text in texts for letter in text.get_text() if not _is_plain(letter)} - {LEFT_TO_RIGHT}
+    fonts = {letter: _font_with(letter) for letter in letters if letter.isprintable()}
+    lost = sorted(letter for letter, font in fonts.items() if spell_out and not font)
+    unseen = "".join([*lost, *(letters - fonts.keys())])
 
     def spelt(text: str) -> str:
         """Of several such letters in a row only the first, or a long name would fill the figure."""
@@ -76,7 +109,7 @@ def _find_letters(figure: Figure, spell_out: bool) -> None:
         return spelt(formatter(x, place))
 
     for text in texts:
-        text.set(text=spelt(text.get_text()), fontfamily=[_FONT, *sorted(set(filter(None, homes.values())))])
+        text.set(text=spelt(text.get_text()), fontfamily=[_FONT, *sorted(set(filter(None, fonts.values())))])
     for axes in figure.axes:
         for axis in (axes.xaxis, axes.yaxis):  # an axis writes its labels anew for each drawing
             if isinstance(formatter := axis.get_major_formatter(), FuncFormatter | FixedFormatter):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from mnistnn.core.tabular import text_table
 from mnistnn.nn.layers import Array
 from mnistnn.training.evaluation import Evaluation
+from mnistnn.views.labels import format_confidence
 
 SQUARES, ASCII = "□■", ".X"  # right, wrong
 ROW = 50
@@ -31,7 +32,9 @@ def vote_table(evaluation: Evaluation, votes: Array, most: int = 10) -> Iterator
     split = evaluation.exam.split
     rows = [["image", "true", *(f"map {number + 1}" for number in range(votes.shape[1])), "mean"]]
     for index, image in enumerate(votes[:most]):
-        cells = [f"{split.classes[vote.argmax()]} ({vote.max():.0%})" for vote in (*image, image.mean(axis=0))]
+        cells = [
+            f"{split.classes[vote.argmax()]} ({format_confidence(vote.max())})" for vote in (*image, image.mean(axis=0))
+        ]
         rows.append([str(index), split.classes[split.labels[index]], *cells])
     right = votes.argmax(axis=2) == split.labels[:, None]
     rows.append(["right", "", *(f"{share:.1%}" for share in right.mean(axis=0)), f"{evaluation.performance:.1%}"])

@@ -3,6 +3,8 @@
 import io
 import math
 from base64 import b64encode
+from functools import cache
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -15,27 +17,35 @@ BLUE, RED, GREEN = "#2563b0", "#c8372d", "#1f8a5b"
 PAPER = ("#f3f5f8", INK)
 AMOUNT = ("#f3f5f8", "#f0b48c", RED, "#5e1220")
 SIGNED = ("#12305e", BLUE, "#9cc0e6", *AMOUNT)
-_SHADES = 255  # of a PNG's palette; the one entry left is transparent
 
 
 def mosaic(tiles: Array, aspect: float = 1.0, columns: int | None = None) -> Array:
-    """Tiles (count, height, width) as one array about `aspect` times as wide as high, with nan between."""
+    """Tiles (count, height, width) as one array about `aspect` times as wide as high.
+
+    A line of nan parts the tiles, unless they are single cells.
+    """
     count, height, width = tiles.shape
-    columns = columns or columns_for(count, aspect * height / width)
-    rows = -(-count // columns)
-    sheet = np.full((rows * columns, height + 1, width + 1), np.nan, np.float32)
-    sheet[:count, :height, :width] = tiles
-    joined = sheet.reshape(rows, columns, height + 1, width + 1).swapaxes(1, 2)
-    return joined.reshape(rows * (height + 1), -1)[:-1, :-1]
+    columns = columns or _columns_for(count, aspect * height / width)
+    rows, gap = -(-count // columns), int(height * width > 1)
+    framed = np.full((rows * columns, height + gap, width + gap), np.nan, np.float32)
+    framed[:count, :height, :width] = tiles
+    joined = framed.reshape(rows, columns, height + gap, width + gap).swapaxes(1, 2).reshape(rows * (height + gap), -1)
+    return joined[:-1, :-1] if gap else joined
 
 
-def columns_for(count: int, aspect: float) -> int:
+def _columns_for(count: int, aspect: float) -> int:
     """How many columns make a grid of about that aspect, with a full last row if that is near."""
     ideal = math.sqrt(count * aspect)
-    return min(range(1, count + 1), key=lambda n: abs(math.log(n / ideal)) + 0.4 * bool(count % n))
+    return min(range(1, count + 1), key=lambda n: abs(math.log(n / ideal)) + 0.2 * bool(count % n))
 
 
-def reach(values: Array) -> float:
+def thumbnails(images: Array, side: int) -> Array:
+    """The images, shrunk by a whole factor if they are larger than `side`."""
+    factor = -(-max(images.shape[1:]) // side)
+    return images if factor == 1 else np.array([Image.fromarray(image).reduce(factor) for image in images])
+
+
+def colour_limit(values: Array) -> float:
     """Where a colour scale around zero should end: past all but a few outliers."""
     sizes = np.abs(values[np.isfinite(values)])
     if not sizes.any():
@@ -44,21 +54,35 @@ def reach(values: Array) -> float:
 
 
 def signed_png(values: Array) -> str:
-    """Blue below zero and red above, as a data address. Where a value is nan, the page shows through."""
-    return _png(values / reach(values) / 2 + 0.5, SIGNED)
+    """Blue below zero and red above, as a data URL. Where a value is nan, the page shows through."""
+    return _png(values / colour_limit(values) / 2 + 0.5, SIGNED, 255)
 
 
-def paper_png(pixels: Array) -> str:
-    """Pixels of 0 to 255 as ink on paper, as a data address."""
-    return _png(pixels / np.float32(255), PAPER)
+def paper_png(pixels: Array, shades: int = 255) -> str:
+    """Pixels of 0 to 255 as ink on paper, as a data URL. Fewer shades make it smaller."""
+    return _png(pixels / np.float32(255), PAPER, shades)
 
 
-def _png(shares: Array, scale: tuple[str, ...]) -> str:
+def data_url(content: bytes, media_type: str) -> str:
+    return f"data:{media_type};base64,{b64encode(content).decode()}"
+
+
+def picture_url(picture: Image.Image, file_format: str, **options: Any) -> str:
+    file = io.BytesIO()
+    picture.save(file, file_format, **options)
+    return data_url(file.getvalue(), f"image/{file_format}")
+
+
+def _png(levels: Array, scale: tuple[str, ...], shades: int) -> str:
+    indices = np.nan_to_num(np.rint(levels.clip(0, 1) * (shades - 1)), nan=shades)
+    picture = Image.fromarray(indices.astype(np.uint8))
+    picture.putpalette(_palette(scale, shades) + bytes(3))  # one more entry, which is transparent
+    return picture_url(picture, "png", transparency=shades, compress_level=3)
+
+
+@cache
+def _palette(scale: tuple[str, ...], shades: int) -> bytes:
     stops = np.array([list(bytes.fromhex(colour[1:])) for colour in scale])
-    places = np.linspace(0, len(scale) - 1, _SHADES)
+    places = np.linspace(0, len(scale) - 1, shades)
     palette = np.stack([np.interp(places, range(len(scale)), channel) for channel in stops.T], axis=1)
-    shades = np.nan_to_num(np.rint(shares.clip(0, 1) * (_SHADES - 1)), nan=_SHADES)
-    picture, file = Image.fromarray(shades.astype(np.uint8)), io.BytesIO()
-    picture.putpalette(palette.round().astype(np.uint8).tobytes() + bytes(3))
-    picture.save(file, "png", transparency=_SHADES, compress_level=3)
-    return "data:image/png;base64," + b64encode(file.getvalue()).decode()
+    return palette.round().astype(np.uint8).tobytes()

@@ -1,32 +1,36 @@
 """One HTML file that tells how a model was made and how it does. It needs nothing from outside."""
 
+import io
 import re
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
-from msgspec.structs import replace
-from PIL import Image
+from matplotlib.axes import Axes
 
 from mnistnn import __version__
 from mnistnn.nn.layers import Array
-from mnistnn.views.charts import Chart, Line
-from mnistnn.views.context import ViewContext, file_name, percent
-from mnistnn.views.inside import layer_kinds, weight_sheets
+from mnistnn.training.evaluation import missed_classes
+from mnistnn.views import training_record
+from mnistnn.views.context import ViewContext
+from mnistnn.views.figure import new_figure, plot_style
+from mnistnn.views.labels import format_confidence, short_names
+from mnistnn.views.layers import MOST_WEIGHT_LAYERS, layer_activations, weight_heatmaps
 from mnistnn.views.marks import marks
-from mnistnn.views.pictures import paper_png, signed_png
-from mnistnn.views.robustness import robustness
+from mnistnn.views.pictures import data_url, mosaic, paper_png, signed_png, thumbnails
+from mnistnn.views.plots.learning import Measure, curve_notes, draw_curves, draw_perturbation
+from mnistnn.views.robustness import measure_robustness
 
 # These keep the file to a few megabytes, whatever the model and the data.
 _MOST_MARKS = 120_000
-_MOST_THUMBNAILS = 2000  # behind the confusion matrix, though every cell gets at least one
-_RIGHT_PER_CELL = 30
-_THUMBNAIL_SIDE = 32
+_MOST_WRONG_IMAGES = 10_000  # behind the marks; each cell of the confusion matrix gets at least one besides
+_RIGHT_IMAGES, _RIGHT_PER_CELL = 1000, 30
+_THUMBNAIL_SIDE, _THUMBNAIL_SHADES = 32, 15
+_SPRITE_COLUMNS = 100
 _MOST_MISTAKES = 48
-_MOST_LAYERS = 8
-_MOST_NAME = 80  # letters of a class name
-_ROW, _SPRITE_COLUMNS = 100, 50
 
 
 def report(context: ViewContext) -> str:
@@ -39,97 +43,81 @@ def report(context: ViewContext) -> str:
     )
     pages.filters |= {
         "number": "{:,}".format,
-        "share": "{:.2%}".format,
-        "percent": percent,
-        "picture": lambda image: paper_png(_thumbnails(image[None], 2 * _THUMBNAIL_SIDE)[0]),
+        "percent": "{:.2%}".format,
+        "confidence": format_confidence,
+        "short_names": short_names,
+        "picture": lambda image: paper_png(thumbnails(image[None], 2 * _THUMBNAIL_SIDE)[0]),
         "signed_picture": signed_png,
     }
-    model, result = context.model, context.evaluation
-    recipe = model.metadata.recipe
-    recipe = replace(recipe, data=replace(recipe.data, source=file_name(recipe.data.source)))
-    trials, disturbed = robustness(model, context.eval_set.split)
-    sheets = weight_sheets(model, 2.2)
+    model, split, runs = context.model, context.eval_set.split, context.model.metadata.runs
+    shown, counts = context.confusion()
+    wrong = counts * ~np.eye(len(shown), dtype=bool)
+    perturbations, perturbed = measure_robustness(model, split)
+    curves: tuple[Measure, ...] = ("loss", "accuracy") if model.metadata.history else ()
     return pages.get_template("templates/report.html").render(
         version=__version__,
         name=context.name,
         model=model,
-        trained_on=file_name(model.metadata.source),
-        recipe=recipe,
-        layers=layer_kinds(model),
         eval_set=context.eval_set,
-        result=result,
-        curves=_curves(context),
-        mark_rows=_mark_rows(result.right[:_MOST_MARKS]),
+        scored_on=context.scored_on,
+        warnings=[*(runs[-1].findings if runs else ()), *missed_classes(context.evaluation)],
+        result=context.evaluation,
+        layers=layer_activations(model, split.images[0]),
+        record=training_record,
+        curves={measure: _chart(partial(draw_curves, measure=measure, models=[model]), 6) for measure in curves},
+        curve_notes=curve_notes([model]),
+        mark_blocks=_mark_blocks(context.evaluation.right[:_MOST_MARKS]),
         most_marks=_MOST_MARKS,
-        confusion=_confusion(context),
+        matrix={"classes": shown.tolist(), "counts": counts.tolist(), "heat": np.sqrt(wrong / max(wrong.max(), 4))},
+        images=_images(context, shown),
         mistakes=context.worst_mistakes(_MOST_MISTAKES),
-        sheets=sheets[:_MOST_LAYERS],
-        weighted_layers=len(sheets),
-        trials=[
-            (
-                trial,
-                Chart(trial.name, trial.unit, [Line("accuracy", trial.amounts, trial.accuracies)], shares=True),
-            )
-            for trial in trials
-        ],
-        disturbed=disturbed,
+        heatmaps=weight_heatmaps(model),
+        most_heatmaps=MOST_WEIGHT_LAYERS,
+        perturbations=[(each, _chart(partial(draw_perturbation, perturbation=each), 4.4)) for each in perturbations],
+        perturbed=perturbed,
     )
 
 
-def _curves(context: ViewContext) -> list[Chart]:
-    history, (unit, places) = context.model.metadata.history, context.progress()
-    if not history:
-        return []
-    accuracy = [Line("training", places, [point.accuracy for point in history])]
-    if held_out := {x: p.validation for x, p in zip(places, history, strict=True) if p.validation is not None}:
-        accuracy.append(Line("validation", list(held_out), list(held_out.values())))
-    return [
-        Chart("Loss", unit, [Line("training", places, [point.loss for point in history])], shares=False),
-        Chart("Accuracy", unit, accuracy, shares=True, from_zero=False),
-    ]
+@plot_style()
+def _chart(draw: Callable[[Axes], None], width: float) -> str:
+    """One of the plots' charts, as the data URL of an SVG."""
+    figure, file = new_figure(width, 3.3), io.BytesIO()
+    figure.set_layout_engine("none")  # which would draw everything twice
+    draw(figure.add_axes((0.75 / width, 0.17, 1 - 1.05 / width, 0.72)))
+    figure.savefig(file, format="svg", transparent=True, metadata={"Date": None})
+    # The reader's machine may lack Matplotlib's font.
+    return data_url(file.getvalue().replace(b"'DejaVu Sans'", b"system-ui, sans-serif"), "image/svg+xml")
 
 
-def _mark_rows(right: Array) -> dict[int, Markup]:
-    """By the number of each row's first image."""
+def _mark_blocks(right: Array) -> dict[int, Markup]:
+    """Ten rows of ten marks, by the number of their first image."""
     return {
-        start: Markup(re.sub("■+", r"<b>\g<0></b>", marks(right[start : start + _ROW])))
-        for start in range(0, len(right), _ROW)
+        start: Markup(re.sub(".{10}(?=.)", "\\g<0>\n", marks(right[start : start + 100])).replace("■", "<b>■</b>"))
+        for start in range(0, len(right), 100)
     }
 
 
-def _confusion(context: ViewContext) -> dict[str, Any]:
-    """The matrix, and the images behind its cells as one picture from which the page cuts them."""
-    split, (shown, counts) = context.eval_set.split, context.confusion()
-    wrong = counts * ~np.eye(len(shown), dtype=bool)
-    wanted = np.where(wrong, wrong, counts.clip(max=_RIGHT_PER_CELL))
-    # The fullest cells give way first.
-    sizes = wanted[wanted > 0]
-    most = next((n for n in range(_MOST_THUMBNAILS, 1, -1) if sizes.clip(max=n).sum() <= _MOST_THUMBNAILS), 1)
+def _images(context: ViewContext, shown: Array) -> dict[str, Any]:
+    """For the page's script: the images behind the marks and the matrix, as one picture to cut them from."""
+    split, result = context.eval_set.split, context.evaluation
+    wrong = np.flatnonzero(~result.right[:_MOST_MARKS])
+    wanted = [wrong[:_MOST_WRONG_IMAGES]]
+    cells = split.positions.astype(np.intp) * len(split.classes) + result.answers
+    firsts = np.unique(cells, return_index=True)[1]
+    wanted.append(firsts[np.isin(split.positions[firsts], shown) & np.isin(result.answers[firsts], shown)])
+    for label in shown:
+        right = np.flatnonzero(result.right & (split.positions == label))
+        wanted.append(right[: min(_RIGHT_PER_CELL, _RIGHT_IMAGES // len(shown))])
+    numbers = np.unique(np.concatenate(wanted))
+    tiles = thumbnails(split.images[numbers], _THUMBNAIL_SIDE)
 
-    keys = split.labels.astype(np.intp) * len(split.classes) + context.evaluation.answers
-    order = np.argsort(keys, kind="stable")
-    starts = np.searchsorted(keys[order], shown[:, None] * len(split.classes) + shown)
-    numbers: list[int] = []
-    cells = {}
-    for row, column in np.argwhere(counts).tolist():
-        behind = order[starts[row, column] :][: min(wanted[row, column], most)].tolist()
-        cells[row, column] = {"first": len(numbers), "shown": len(behind)}
-        numbers += behind
+    def facts(chosen: Array) -> list[list[int]]:
+        return [column.tolist() for column in (chosen, split.positions[chosen], result.answers[chosen])]
 
-    tiles = _thumbnails(split.images[numbers], _THUMBNAIL_SIDE)
-    _, height, width = tiles.shape
-    rows = np.pad(tiles, ((0, -len(tiles) % _SPRITE_COLUMNS), (0, 0), (0, 0)))
-    sprite = rows.reshape(-1, _SPRITE_COLUMNS, height, width).swapaxes(1, 2).reshape(-1, _SPRITE_COLUMNS * width)
     return {
-        "names": [split.classes[label][:_MOST_NAME] for label in shown],
-        "counts": counts.tolist(),
-        "heat": np.sqrt(wrong / max(wrong.max(), 4)).round(2).tolist(),
-        "cells": cells,
-        "sprite": paper_png(sprite),
-        "layout": {"numbers": numbers, "width": width, "height": height, "columns": _SPRITE_COLUMNS},
+        "sprite": paper_png(mosaic(tiles, columns=_SPRITE_COLUMNS), _THUMBNAIL_SHADES),
+        "layout": {"height": tiles.shape[1], "width": tiles.shape[2], "columns": _SPRITE_COLUMNS},
+        "inSprite": facts(numbers),
+        "wrongMarks": facts(wrong),
+        "classes": split.classes,
     }
-
-
-def _thumbnails(images: Array, side: int) -> Array:
-    factor = -(-max(images.shape[1:]) // side)
-    return images if factor == 1 else np.array([Image.fromarray(image).reduce(factor) for image in images])

@@ -15,7 +15,7 @@ _MOST_IMAGES, _FEWEST_IMAGES = 1000, 100
 _MULTIPLICATIONS, _PIXELS = 1e9, 1e6
 
 
-class Trial(NamedTuple):
+class Perturbation(NamedTuple):
     """One kind of disturbance at rising amounts, the first of them none."""
 
     name: str
@@ -26,17 +26,17 @@ class Trial(NamedTuple):
     examples: list[Array]  # one image at each amount
 
 
-def robustness(model: Model, split: Split) -> tuple[list[Trial], int]:
-    """The trials, and the number of images in each. They are the same images for every amount."""
+def measure_robustness(model: Model, split: Split) -> tuple[list[Perturbation], int]:
+    """The results, and the number of images behind each. They are the same images for every amount."""
     affordable = min(_MULTIPLICATIONS / model.size.multiplications, _PIXELS / split.images[0].size)
     count = min(len(split), max(_FEWEST_IMAGES, min(_MOST_IMAGES, int(affordable) // 100 * 100)))
     sample = split.hold_out(count)[1]
     pixel = max(1, round(max(split.images.shape[1:]) / 28))
 
     def correct(images: Array) -> int:
-        return int((model.labels(images) == sample.labels).sum())
+        return int((model.labels(images) == sample.positions).sum())
 
-    trials, undisturbed = [], correct(sample.images)
+    results, undisturbed = [], correct(sample.images)
     for name, unit, disturb, step in (
         ("Shift", "pixels", shift, pixel),
         ("Rotation", "degrees", rotate, 10),
@@ -48,8 +48,8 @@ def robustness(model: Model, split: Split) -> tuple[list[Trial], int]:
             counts.append(correct(images))
             examples.append(images[0].copy())
         intervals = [wilson_interval(right, count) for right in counts]
-        trials.append(Trial(name, unit, amounts, [right / count for right in counts], intervals, examples))
-    return trials, count
+        results.append(Perturbation(name, unit, amounts, [right / count for right in counts], intervals, examples))
+    return results, count
 
 
 def shift(images: Array, pixels: int) -> Array:

@@ -49,6 +49,13 @@ def to_csv(judged: Judged) -> bytes:
 
 
 def to_png(judged: Judged, validation: int) -> bytes:
+    from mnistnn.views.figure import plot_style
+
+    with plot_style():
+        return _plot(judged, validation)
+
+
+def _plot(judged: Judged, validation: int) -> bytes:
     from mnistnn.views.figure import new_figure
 
     shown = ranked(judged)[:_MOST_PLOTTED]

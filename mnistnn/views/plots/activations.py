@@ -1,87 +1,156 @@
-"""One image on its way through every layer, from left to right."""
+"""One image on its way through every layer, and from the last layer's outputs to a confidence."""
 
-from matplotlib.axes import Axes
+import textwrap
+
+import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 
 from mnistnn.model.model import Model
 from mnistnn.nn.layers import Array
-from mnistnn.views.context import ViewContext, percent
-from mnistnn.views.inside import Activation, convolutions, layer_activations
-from mnistnn.views.pictures import reach
-from mnistnn.views.plots.parts import below, short_names, show_pixels, show_shares, show_signed, slide
+from mnistnn.nn.losses import CrossEntropy
+from mnistnn.views.context import ViewContext, likeliest
+from mnistnn.views.labels import format_confidence, short_names
+from mnistnn.views.layers import Activation, convolutions, layer_activations
+from mnistnn.views.pictures import FAINT, INK, MUTED, colour_limit
+from mnistnn.views.plots.common import (
+    Rect,
+    caption_below,
+    captioned_axes,
+    free_area,
+    grid_cells,
+    show_pixels,
+    show_signed,
+    titled_figure,
+)
 
-_LANES = 8  # up to this many maps are followed one by one
-_COLUMNS = 9
+_MOST_ROWS = 8  # up to this many filters are followed one by one
+_ONE_ROW, _COLUMNS = 7, 5  # more pictures than the first number are set in rows of the second
+_MOST_CLASSES = 12
+_ANSWER_WIDTH = 0.29  # of the figure
 
 
 def activations(context: ViewContext) -> Figure:
-    model, (number, image, true) = context.model, context.chosen()
-    layers, shares = layer_activations(model, image), model.probabilities(image)[0]
-    if model.size.votes > 1:
-        shares = model.scores(image)[0]  # the plain mean, so that a reader can check it against the votes
-    names = short_names(model.classes, 16)
-    verdict = f"{names[shares.argmax()]} ({percent(shares.max())})"
-    lanes = len(layers[0].values) if len(convolutions(model)) == 1 and len(layers) <= 5 else 0
-    followed = 1 < lanes <= _LANES and layers[0].values.ndim == 3
-    rows = -(-(len(layers) + 2) // _COLUMNS)
-    figure = slide(
-        context,
-        f"Through every layer: {names[true]}, read as {verdict}",
-        f"image #{number} of {context.eval_set}. Red is positive and blue negative, on each layer's own scale.",
-        max(7.2, 1.8 + 1.1 * lanes) if followed else 1.2 + 5.4 * rows,
+    model, (number, image, true) = context.model, context.selected_image()
+    layers, confidences = layer_activations(model, image), model.probabilities(image)[0]
+    first, names = layers[0].values, short_names(model.classes, 16)
+    by_filter = len(convolutions(model)) == 1 and len(layers) <= 5 and first.ndim == 3 and 1 < len(first) <= _MOST_ROWS
+    hidden = layers if model.size.votes > 1 and not by_filter else layers[:-1]
+    columns = len(hidden) + 1 if len(hidden) < _ONE_ROW else _COLUMNS
+    blocks = " The layers on grey form a residual block." * any(layer.in_block for layer in layers)
+    figure = titled_figure(
+        context.name,
+        f"Through every layer: {names[true]}, read as {names[confidences.argmax()]} "
+        f"({format_confidence(confidences.max())})",
+        f"image #{number} of {context.scored_on}. "
+        f"Red is positive and blue negative, on each layer's own scale.{blocks}",
+        max(7.2, 1.8 + 1.1 * len(first) if by_filter else 1.1 + 2.85 * -(-(len(hidden) + 1) // columns)),
     )
-    start, end = _in_lanes(figure, model, image, layers) if followed else _in_columns(figure, layers, rows)
-    show_pixels(start, image)
-    start.set_title("image\n{}×{}".format(*image.shape), size=11)
-    show_shares(end, shares, model.classes)
-    end.set_box_aspect(0.3 * min(len(shares), 10))
-    end.set_title("mean of the votes" if model.size.votes > 1 else "probabilities", size=11)
+    left, bottom, width, height = free_area(figure)
+    area = (left, bottom, width - _ANSWER_WIDTH - 0.01, height)
+    if by_filter:
+        _row_for_each_filter(figure, area, model, image, hidden)
+    else:
+        start, *cells = grid_cells(area, len(hidden) + 1, columns)
+        _show_input(figure, start, image)
+        for cell, layer in zip(cells, hidden, strict=True):
+            _show_layer(figure, cell, layer)
+    _show_answer(figure, (left + width - _ANSWER_WIDTH, bottom, _ANSWER_WIDTH, height), model, image, layers[-1])
     return figure
 
 
-def _in_columns(figure: Figure, layers: list[Activation], rows: int) -> tuple[Axes, Axes]:
-    """A column for each layer. Returns the places of the image and of the answer."""
-    count = len(layers) + 2
-    columns = -(-count // rows)
-    widths = [1.0, *(1.3 if activation.values.size > 20 else 0.7 for activation in layers), 1.1] if rows == 1 else None
-    grid = figure.add_gridspec(rows, columns, width_ratios=widths)
-    start, *middle, end = (figure.add_subplot(grid[index]) for index in range(count))
-    for axes, activation in zip(middle, layers, strict=True):
-        _show_stage(axes, activation, min(1.0, 2.6 / columns))
-    return start, end
+def _title(layer: Activation) -> str:
+    lines = textwrap.wrap(layer.description, 15, break_on_hyphens=False, max_lines=2, placeholder="…")
+    return "\n".join([layer.name, *lines, *[""] * (2 - len(lines))])
 
 
-def _in_lanes(figure: Figure, model: Model, image: Array, layers: list[Activation]) -> tuple[Axes, Axes]:
-    """A row for each filter, for as long as its map stays apart from the others."""
-    kernels, voting = convolutions(model)[0][1].weight[:, 0], model.size.votes > 1
-    steps = [Activation("filters", "{}×{}".format(*kernels.shape[1:]), kernels), *layers[: -1 if voting else None]]
-    widths = [1.0, *(1.0 if activation.values.ndim > 1 else 0.7 for activation in steps), *[1.0] * voting, 1.1]
-    grid = figure.add_gridspec(len(kernels), len(widths), width_ratios=widths)
-    for column, activation in enumerate(steps, 1):
-        if activation.values.ndim == 1:
-            _show_stage(figure.add_subplot(grid[:, column]), activation, 0.4)
-            continue
-        for lane, values in enumerate(activation.values):
-            axes = figure.add_subplot(grid[lane, column])
-            cells = values if values.ndim == 2 else activation._replace(values=values).sheet(9).values
-            show_signed(axes, cells, 1.2 * reach(activation.values), 9 * (max(cells.shape) <= 3))
-            if lane == 0:
-                axes.set_title(f"{activation.name}\n{activation.kind}", size=11)
-    if voting:
-        for lane, vote in enumerate(model.votes(image)[0]):
-            axes = figure.add_subplot(grid[lane, -2])
-            show_shares(axes, vote, model.classes, 3)
-            axes.set_box_aspect(0.6)
-            if lane == 0:
-                axes.set_title(f"{layers[-1].name}\neach map's vote", size=11)
-    return figure.add_subplot(grid[:, 0]), figure.add_subplot(grid[:, -1])
+def _show_input(figure: Figure, cell: Rect, image: Array) -> None:
+    axes = captioned_axes(figure, cell, 3)
+    show_pixels(axes, image)
+    axes.set_title("image\n{}×{}\n".format(*image.shape), size=10)
+    axes.set_anchor("N")
 
 
-def _show_stage(axes: Axes, activation: Activation, aspect: float) -> None:
-    few = activation.values.ndim == 1 and activation.values.size <= 20
-    sheet = activation.sheet(0.01 if few else aspect)
-    show_signed(axes, sheet.values, digits=10 * few)
+def _show_layer(figure: Figure, cell: Rect, layer: Activation) -> None:
+    axes, few = captioned_axes(figure, cell, 3), layer.values.ndim == 1 and layer.values.size <= 8
+    width, height = axes.get_position().size * figure.get_size_inches()
+    heatmap = layer.heatmap(0.01 if few else 1.1 * width / height)
+    show_signed(axes, heatmap.values, font_size=10 * few)
     if few:
-        axes.set_aspect(0.6 if activation.values.size <= 12 else 0.35)
-    axes.set_title(f"{activation.name}\n" + activation.kind.replace(", ", ",\n").replace(" max", "\nmax"), size=11)
-    below(axes, sheet.caption.replace(" (", "\n("), size=9)
+        axes.set_aspect(0.5)
+    axes.set_title(_title(layer), size=10)
+    axes.set_anchor("N")
+    caption_below(axes, heatmap.caption.replace(" (", "\n("), size=9)
+    if layer.in_block:
+        figure.add_artist(Rectangle(cell[:2], cell[2], 0.98 * cell[3], color=FAINT, lw=0, zorder=-1))
+
+
+def _row_for_each_filter(figure: Figure, area: Rect, model: Model, image: Array, hidden: list[Activation]) -> None:
+    """For as long as a filter's map stays apart from the others."""
+    kernels, voting = convolutions(model)[0].weight[:, 0], model.size.votes > 1
+    names = short_names(model.classes, 10)
+    layers = [Activation("filters", "{}×{}".format(*kernels.shape[1:]), kernels), *hidden]
+    if voting:
+        layers.append(Activation("votes", "one for each map", model.votes(image)[0]))
+    start, *cells = grid_cells(area, len(layers) + 1, len(layers) + 1)
+    _show_input(figure, start, image)
+    for cell, layer in zip(cells, layers, strict=True):
+        if layer.values.ndim == 1:
+            _show_layer(figure, cell, layer)
+            continue
+        left, bottom, width, height = cell
+        title = 0.7 / figure.get_figheight()
+        rows = grid_cells((left + 0.05 * width, bottom, 0.9 * width, height - title), len(kernels), 1)
+        figure.text(left + width / 2, bottom + height - 0.88 * title, _title(layer), size=10, ha="center")
+        for (x, y, wide, high), values in zip(rows, layer.values, strict=True):
+            shown = values if values.ndim == 2 else layer._replace(values=values).heatmap(9).values
+            axes = figure.add_axes((x, y + 0.08 * high, wide, 0.92 * high))
+            show_signed(axes, shown, 1.2 * colour_limit(layer.values), 9 * (max(shown.shape) <= 3))
+            if voting and layer is layers[-1]:
+                caption_below(axes, f"{names[values.argmax()]} ({format_confidence(values.max())})", color=INK)
+
+
+def _show_answer(figure: Figure, area: Rect, model: Model, image: Array, last: Activation) -> None:
+    """A row for each class: its output, its softmax if the network has one, and its calibrated confidence."""
+    scores, confidences = model.scores(image)[0], model.probabilities(image)[0]
+    shown, best = likeliest(confidences, _MOST_CLASSES), confidences.argmax()
+    softmax = isinstance(model.loss, CrossEntropy) and model.size.votes == 1
+    left, bottom, width, height = area
+    inch = 1 / figure.get_figheight()
+    top, rows = bottom + height - 0.7 * inch, inch * min(0.45 * len(shown), 3.7)
+    axes = figure.add_axes((left, top - rows, width, rows))
+    # One column of cells at x = 0. All else is written around it, in the same units.
+    show_signed(axes, (last.values if softmax else scores)[shown, None], font_size=10)
+    axes.set(aspect="auto", xlim=(-2, 3.6))
+    bars = 1.7 if softmax else 0.8
+    axes.barh(range(len(shown)), confidences[shown], 0.6, bars, color=MUTED)
+    axes.set_ylim(len(shown) - 0.5, -0.5)
+    names = short_names(model.classes, 10)
+    for row, label in enumerate(shown):
+        look = {"va": "center_baseline", "size": 10, "weight": "bold" if label == best else "normal"}
+        axes.text(-0.65, row, names[label], look, ha="right")
+        axes.text(bars + confidences[label] + 0.08, row, format_confidence(confidences[label]), look)
+        if softmax:
+            axes.text(1.4, row, format_confidence(scores[label]), look, ha="right")
+    output = "mean\nvote" if model.size.votes > 1 else f"{last.name}\n{'logit' if softmax else 'output'}"
+    for x, heading in {0: output, 1.1: "softmax" * softmax, bars + 0.75: "calibrated\nconfidence"}.items():
+        axes.annotate(heading, (x, -0.5), (0, 6), textcoords="offset points", ha="center", size=10)
+    part = f" Shown: the {len(shown)} likeliest of {len(scores):,} classes." * (len(shown) < len(scores))
+    text = textwrap.fill(_calibration_note(model, softmax, scores[best], confidences[best]) + part, 43)
+    figure.text(left + 0.015, top - rows - 0.15 * inch, text, size=9.5, color=INK, va="top", linespacing=1.4)
+
+
+def _calibration_note(model: Model, softmax: bool, score: float, confidence: float) -> str:
+    temperature = model.metadata.temperature
+    method = (
+        f"The softmax of the logits gives {format_confidence(score)}. The confidence is the softmax of the logits ÷ T"
+        if softmax
+        else f"The largest score is {score:.2f}. The confidences are the scores to the power 1/T, scaled to sum to 1"
+    )
+    origin = (
+        "These weights are not calibrated: T = 1."
+        if np.isclose(temperature, 1)
+        else f"The temperature T = {temperature:.3g} was fitted after training, so that answers given at 90% "
+        "are right about 9 times in 10."
+    )
+    return f"{method}, which gives {format_confidence(confidence)}. {origin}"

@@ -9,17 +9,18 @@ from matplotlib.figure import Figure
 
 from mnistnn.core.errors import MnistnnError
 from mnistnn.nn.layers import Array
-from mnistnn.views.context import ViewContext, percent
-from mnistnn.views.pictures import BLUE, FAINT, GREEN, INK, MUTED, RED
-from mnistnn.views.plots.parts import (
+from mnistnn.views.context import ViewContext
+from mnistnn.views.figure import LEFT_TO_RIGHT
+from mnistnn.views.labels import format_confidence, short_names
+from mnistnn.views.pictures import BLUE, FAINT, GREEN, INK, MUTED, RED, mosaic
+from mnistnn.views.plots.common import (
     AMOUNT,
     WIDTH,
-    below,
+    caption_below,
     gallery,
-    short_names,
     show_pixels,
     show_signed,
-    slide,
+    titled_figure,
 )
 
 _OUTLINED = 20_000  # more marks than this are too small for outlines
@@ -32,14 +33,13 @@ def marks(context: ViewContext) -> Figure:
     widths = (10, 20, 50, 100, 200, 500, 1000, 2000)
     columns = next((width for width in widths if width**2 >= 2 * result.total), widths[-1])
     rows = -(-result.total // columns)
-    figure = slide(
-        context,
+    figure = titled_figure(
+        context.name,
         f"{result.correct:,} of {result.total:,} right ({result.performance:.2%})",
-        f"a mark for each of {context.eval_set}. □ right, ■ wrong.",
+        f"a mark for each of {context.scored_on}. □ right, ■ wrong.",
         1.5 + (WIDTH - 1.2) * rows / columns,
     )
-    grid = np.full((rows, columns), np.nan, np.float32)
-    grid.flat[: result.total] = ~result.right
+    grid = mosaic(~result.right[:, None, None], columns=columns)
     axes, outlined = figure.subplots(), result.total <= _OUTLINED
     colours = ListedColormap(["white" if outlined else FAINT, RED])
     axes.imshow(grid, cmap=colours, vmin=0, vmax=1)
@@ -48,9 +48,9 @@ def marks(context: ViewContext) -> Figure:
         cell = (WIDTH - 1.2) * 72 / columns  # points
         heights = np.isfinite(grid).sum(axis=0)[np.maximum(np.arange(-1, columns), 0)]
         lengths = np.isfinite(grid).sum(axis=1)[np.maximum(np.arange(-1, rows), 0)]
-        for colour, share in (("#b4bdc9", 0.4), ("white", 0.2)):
-            axes.vlines(np.arange(columns + 1) - 0.5, -0.5, heights - 0.5, colour, lw=cell * share)
-            axes.hlines(np.arange(rows + 1) - 0.5, -0.5, lengths - 0.5, colour, lw=cell * share)
+        for colour, thickness in (("#b4bdc9", 0.4), ("white", 0.2)):
+            axes.vlines(np.arange(columns + 1) - 0.5, -0.5, heights - 0.5, colour, lw=cell * thickness)
+            axes.hlines(np.arange(rows + 1) - 0.5, -0.5, lengths - 0.5, colour, lw=cell * thickness)
     numbered = range(0, rows, 1 if rows <= 10 else 5 * math.ceil(rows / 50))
     axes.set_yticks(numbered, [f"{row * columns:,}" for row in numbered])
     axes.set_xticks(range(0, columns, columns // 10), [f"+{n}" for n in range(0, columns, columns // 10)])
@@ -62,32 +62,38 @@ def mistakes(context: ViewContext) -> Figure:
     result, worst = context.evaluation, context.worst_mistakes(40)
     wrong = result.total - result.correct
     if not worst:
-        return slide(context, "No mistakes", f"every answer is right on {context.eval_set}.", 1.3)
+        return titled_figure(context.name, "No mistakes", f"every answer is right on {context.scored_on}.", 1.3)
     some = f"The {len(worst)} most confident of {wrong:,}" if wrong > len(worst) else f"{wrong}"
     names = short_names(context.model.classes, 13)
     lines = 1 if max(map(len, names)) <= 3 else 2
-    figure = slide(
-        context,
+    figure = titled_figure(
+        context.name,
         f"{some} mistake{'s' * (wrong > 1)}",
-        f"{context.eval_set}. Above: true class → answer. Below: image number and confidence.",
+        f"{context.scored_on}. Above: true class → answer. Below: image number and confidence.",
         1.1 + (1.4 + 0.2 * lines) * -(-len(worst) // 10),
     )
     for axes, mistake in zip(gallery(figure, len(worst), 10, lines), worst, strict=True):
         show_pixels(axes, context.eval_set.split.images[mistake.number])
-        title = (" → " if lines == 1 else "\n→ ").join((names[mistake.true], names[mistake.answer]))
+        title = _arrow(names[mistake.true], names[mistake.answer], " " if lines == 1 else "\n")
         axes.set_title(title, size=14 if lines == 1 else 9.5, pad=4)
-        below(axes, f"#{mistake.number}  {percent(mistake.confidence)}")
+        caption_below(axes, f"#{mistake.number}  {format_confidence(mistake.confidence)}")
     return figure
+
+
+def _arrow(true: str, answer: str, space: str = " ") -> str:
+    """In this order, even between Hebrew or Arabic names."""
+    mark = "" if (true + answer).isascii() else LEFT_TO_RIGHT
+    return f"{mark}{true}{mark}{space}{mark}→ {answer}"
 
 
 def confusion(context: ViewContext) -> Figure:
     (shown, counts), classes = context.confusion(), context.eval_set.split.classes
     part = f" Shown: the {len(shown)} most confused of {len(classes):,} classes." * (len(shown) < len(classes))
     few = len(shown) <= _NUMBERED
-    figure = slide(
-        context,
+    figure = titled_figure(
+        context.name,
         "What is taken for what",
-        f"{context.evaluation.performance:.2%} right on {context.eval_set}.{part}",
+        f"{context.evaluation.performance:.2%} right on {context.scored_on}.{part}",
         7.2 if few else 10,
     )
     matrix, side = figure.subplots(1, 2, width_ratios=(3 if few else 5, 1.5))
@@ -113,7 +119,7 @@ def confusion(context: ViewContext) -> Figure:
 
 def _commonest(axes: Axes, wrong: Array, names: list[str], most: int) -> None:
     cells = np.argsort(-wrong, axis=None, kind="stable")[: min(most, np.count_nonzero(wrong))]
-    pairs = [f"{names[cell // len(names)]} → {names[cell % len(names)]}" for cell in cells]
+    pairs = [_arrow(names[cell // len(names)], names[cell % len(names)]) for cell in cells]
     axes.bar_label(axes.barh(range(len(cells)), wrong.flat[cells], height=0.65, color=RED), padding=4)
     axes.set_yticks(range(len(cells)), pairs)
     axes.set(ylim=(most - 0.5, -0.5), xticks=[], xmargin=0.2, frame_on=False)
@@ -128,31 +134,31 @@ def votes(context: ViewContext) -> Figure:
             f"{context.name} casts one vote per image. Only a recipe with separate-maps, such as `lines`, "
             "has a vote for each map. Try --show activations."
         )
-    split, first = context.eval_set.split, context.chosen()[0]
+    split, first = context.eval_set.split, context.selected_image()[0]
     right = np.zeros(voters)
     for start in range(0, len(split), _VOTES_AT_ONCE):
-        piece = split.take(slice(start, start + _VOTES_AT_ONCE))
-        right += (model.votes(piece.images).argmax(axis=2) == piece.labels[:, None]).sum(axis=0)
+        chunk = split.take(slice(start, start + _VOTES_AT_ONCE))
+        right += (model.votes(chunk.images).argmax(axis=2) == chunk.positions[:, None]).sum(axis=0)
 
     rows, shown = min(voters, 8), split.take(slice(first, first + 9))
     part = f" Shown: the first {rows} of {voters} maps." * (rows < voters)
-    figure = slide(
-        context,
+    figure = titled_figure(
+        context.name,
         "Each map votes, and their mean decides",
         f"{right.mean() / len(split):.1%} right per map and {context.evaluation.performance:.1%} per image, "
-        f"on {context.eval_set}. Wrong votes are red.{part}",
+        f"on {context.scored_on}. Wrong votes are red.{part}",
         1.2 + 1.25 * (rows + 1),
     )
     names = short_names(split.classes, 7)
     cells = figure.subplots(rows + 1, 10, width_ratios=(1.2, *[1] * 9))
     for axes in cells.flat:
         axes.set_axis_off()
-    shares = [*(right[:rows] / len(split)), context.evaluation.performance]
-    for row, share in enumerate(shares):
+    accuracies = [*(right[:rows] / len(split)), context.evaluation.performance]
+    for row, accuracy in enumerate(accuracies):
         name = f"map {row + 1}" if row < rows else "mean"
         cells[row, 0].text(0, 0.5, name, weight="bold", va="bottom", color=BLUE if row == rows else INK)
-        cells[row, 0].text(0, 0.45, f"{share:.1%} right", va="top", color=MUTED, size=11)
-    for index, (image, label) in enumerate(zip(shown.images, shown.labels, strict=True)):
+        cells[row, 0].text(0, 0.45, f"{accuracy:.1%} right", va="top", color=MUTED, size=11)
+    for index, (image, label) in enumerate(zip(shown.images, shown.positions, strict=True)):
         column, cast = cells[:, index + 1], model.votes(image)[0]
         maps = [values for values in model.trace(image).values() if values.ndim == 3][-1]
         column[0].set_title(f"#{first + index}: {names[label]}")
@@ -160,6 +166,6 @@ def votes(context: ViewContext) -> Figure:
             show_signed(axes, values, float(np.abs(maps).max()))
         show_pixels(column[-1], image)
         for axes, vote in zip(column, [*cast[:rows], cast.mean(axis=0)], strict=True):
-            text = f"{names[vote.argmax()]} ({percent(vote.max())})"
-            below(axes, text, size=min(11, 125 / len(text)), color=GREEN if vote.argmax() == label else RED)
+            text = f"{names[vote.argmax()]} ({format_confidence(vote.max())})"
+            caption_below(axes, text, size=min(11, 125 / len(text)), color=GREEN if vote.argmax() == label else RED)
     return figure

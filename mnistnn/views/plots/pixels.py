@@ -6,19 +6,18 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from mnistnn.views import backwards
-from mnistnn.views.context import MOST_CLASSES, ViewContext, percent
+from mnistnn.views.context import MOST_CLASSES, ViewContext
+from mnistnn.views.labels import format_confidence, short_names
 from mnistnn.views.pictures import INK
-from mnistnn.views.plots.parts import WIDTH, gallery, short_names, show_pixels, show_signed, slide
+from mnistnn.views.plots.common import WIDTH, gallery, show_pixels, show_signed, titled_figure
 
 _COLUMNS = 10
 
 
 def backquery(context: ViewContext) -> Figure:
     model = context.model
-    labels, book = (
-        np.arange(min(len(model.classes), MOST_CLASSES)),
-        model.metadata.recipe.optimizer.type == "book",
-    )
+    labels = np.arange(min(len(model.classes), MOST_CLASSES))
+    book = model.metadata.recipe.optimizer.type == "book"
     method = (
         "each target sent backwards through the weights, as in the book. Red asks for ink and blue for none."
         if book
@@ -28,9 +27,9 @@ def backquery(context: ViewContext) -> Figure:
         method += f" Shown: the first {len(labels)} of {len(model.classes):,} classes."
     columns = len(labels) if len(labels) <= 5 else math.ceil(math.sqrt(2.5 * len(labels)))
     height = 1.1 + -(-len(labels) // columns) * (0.6 + min(0.9 * WIDTH / columns, 3.5))
-    figure = slide(context, "The network's idea of each class", method, height)
+    figure = titled_figure(context.name, "The network's idea of each class", method, height)
     names = short_names(model.classes, 13)
-    images = (backwards.run_backwards if book else backwards.activation_maximization)(model, labels)
+    images = (backwards.book_backquery if book else backwards.activation_maximization)(model, labels)
     for axes, image, name in zip(gallery(figure, len(labels), columns), images, names, strict=False):
         if book:
             show_signed(axes, image - np.median(image))
@@ -44,19 +43,19 @@ def saliency(context: ViewContext) -> Figure:
     """With a chosen image, for its likeliest classes. Without, for the first image of each class."""
     model, split = context.model, context.eval_set.split
     if context.image is None:
-        numbers = np.unique(split.labels, return_index=True)[1][:_COLUMNS]
-        shares = model.probabilities(split.images[numbers])
-        labels = shares.argmax(axis=1)
+        numbers = np.unique(split.positions, return_index=True)[1][:_COLUMNS]
+        confidences = model.probabilities(split.images[numbers])
+        labels = confidences.argmax(axis=1)
     else:
-        number, image, _ = context.chosen()
+        number, image, _ = context.selected_image()
         labels = np.argsort(-model.probabilities(image)[0], kind="stable")[:5]
         numbers = np.full(len(labels), number)
-        shares = model.probabilities(split.images[numbers])
+        confidences = model.probabilities(split.images[numbers])
     images = split.images[numbers]
-    figure = slide(
-        context,
+    figure = titled_figure(
+        context.name,
         "Which pixels matter",
-        f"more ink on red speaks for the class named, and on blue against it. From {context.eval_set}.",
+        f"more ink on red speaks for the class named, and on blue against it. From {context.scored_on}.",
         2.4 + 2 * min(WIDTH / len(images), 2.5),
     )
     columns = figure.subplots(2, len(images), squeeze=False).T
@@ -66,9 +65,9 @@ def saliency(context: ViewContext) -> Figure:
     for index, (upper, lower) in enumerate(columns):
         number, label, image = numbers[index], labels[index], images[index]
         show_pixels(upper, image)
-        upper.set_title(f"#{number}\n{names[split.labels[number]]}", size=size)
+        upper.set_title(f"#{number}\n{names[split.positions[number]]}", size=size)
         show_signed(lower, gradients[index])
-        lower.set_title(f"{names[label]}\n{percent(shares[index, label])}", size=size)
+        lower.set_title(f"{names[label]}\n{format_confidence(confidences[index, label])}", size=size)
         if min(image.shape) > 1 and image.min() < 127.5 < image.max():
             lower.contour(image, levels=[127.5], colors=INK, linewidths=0.9)
     return figure

@@ -1,143 +1,114 @@
-// Sends what is on the pad to the server, and shows what comes back.
+// Sends what is on the pad to the server, and hands what comes back to the display.
+import * as display from "./display.js";
 import { Pad, bytesOf } from "./pad.js";
 
+const SLOW = 700; // milliseconds without an answer, after which the old one is taken down
+const SILENT = 5000; // and after which the server may be suspended
+
 const byId = (id) => document.getElementById(id);
-const { resting, uploadBytes, tooLarge } = JSON.parse(document.body.dataset.settings);
-const pad = new Pad(byId("pad"), byId("pen"), read);
-let busy = false;
-let changes = 0;
-let chosen = null;
+const { blank, uploadBytes, tooLarge } = JSON.parse(document.body.dataset.settings);
+const pad = new Pad(byId("pad"), byId("pen"), { onChange: read, onPick: pick });
+let shown = blank; // the server's answer that is on show
+let selected = null; // the one of its digits that is being looked into
+let reading = false; // whether the pad is being read
+let changes = 0; // to the pad, so far
+let requests = 0; // under way
+
+class ServerDown extends Error {}
 
 async function post(address, body) {
-  const response = await fetch(address, { method: "POST", body }).catch(() => {
-    throw new Error("The server does not answer. Start it again with: mnistnn draw");
-  });
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.error);
-  return answer;
+  const command = `${shown.model.command} --port ${location.port || 80}`;
+  const timers = [
+    setTimeout(() => showNothing("Reading…"), SLOW),
+    setTimeout(() => display.warn(`No answer yet. Is the server suspended? It was started with: ${command}`), SILENT),
+  ];
+  document.body.ariaBusy = ++requests > 0;
+  try {
+    const response = await fetch(address, { method: "POST", body });
+    return { status: response.status, ...(await response.json()) };
+  } catch {
+    throw new ServerDown(`The server does not answer. Start it again with: ${command}`);
+  } finally {
+    timers.forEach(clearTimeout);
+    document.body.ariaBusy = --requests > 0;
+    display.warn("");
+  }
 }
 
 /** One request at a time. Changes made meanwhile are read together when it returns. */
 async function read() {
   changes += 1;
   byId("hint").hidden = !pad.empty;
-  if (pad.empty) return rest("Nothing drawn yet");
-  if (pad.photo) rest(`Reading ${pad.photo.file.name}…`);
-  if (busy) return;
-  busy = true;
-  const [asked, { strokes }] = [changes, pad];
-  const wanted = () => strokes === pad.strokes && !pad.empty; // not cleared or replaced meanwhile
-  document.body.ariaBusy = "true";
-  try {
-    const reading = await post("read", pad.picture());
-    if (wanted()) show(reading);
-  } catch (error) {
-    if (wanted()) rest(error.message, true);
+  if (pad.empty) {
+    display.warn("");
+    return showNothing("Nothing drawn yet");
   }
-  busy = false;
-  document.body.ariaBusy = "false";
+  if (reading) return;
+  reading = true;
+  const [asked, { version }] = [changes, pad];
+  const answer = await post("read", pad.picture()).catch((error) => ({ error: error.message }));
+  reading = false;
+  if (version === pad.version) show(answer);
   if (asked !== changes) read();
 }
 
-function rest(message, failed = false) {
-  chosen = null;
-  byId("answer").value = "";
-  byId("digits").replaceChildren();
-  byId("boxes").replaceChildren();
-  say(message, failed);
-  showBars(resting.bars, null);
-  showInside(resting.inside);
-  byId("layers").classList.add("resting");
-}
-
-function say(message, failed = false) {
-  byId("message").textContent = message;
-  byId("message").classList.toggle("error", failed);
-}
-
-function show({ text, digits, inside }) {
-  if (!digits.length) return rest("Nothing to read here");
-  byId("answer").value = text;
-  byId("answer").classList.toggle("long", text.length > 4 || text.includes("\n"));
-  const marked = pad.placement && (pad.photo || digits.length > 1);
-  byId("boxes").replaceChildren(...(marked ? digits.map(box) : []));
-  byId("digits").replaceChildren(...(digits.length > 1 ? digits.map(button) : []));
-  choose(digits.at(-1), digits.length - 1);
-  showInside(inside);
-}
-
-function box({ box: [x0, y0, x1, y1] }) {
-  const { scale, left, top } = pad.placement;
-  const across = (pixels) => `${(100 * pixels) / pad.canvas.width}%`;
-  const down = (pixels) => `${(100 * pixels) / pad.canvas.height}%`;
-  const element = document.createElement("div");
-  Object.assign(element.style, {
-    left: across(left + scale * x0),
-    top: down(top + scale * y0),
-    width: across(scale * (x1 - x0)),
-    height: down(scale * (y1 - y0)),
-  });
-  return element;
-}
-
-function button(digit, index) {
-  const element = document.createElement("button");
-  Object.assign(element, { className: "button clipped", textContent: digit.label });
-  element.addEventListener("click", async () => {
-    choose(digit, index);
-    try {
-      const inside = await post("inside", bytesOf(digit.pixels));
-      if (chosen === digit) showInside(inside);
-    } catch (error) {
-      say(error.message, true);
-    }
-  });
-  return element;
-}
-
-function choose(digit, index) {
-  chosen = digit;
-  [...byId("digits").children].forEach((element, n) => (element.ariaPressed = n === index));
-  [...byId("boxes").children].forEach((element, n) => element.classList.toggle("chosen", n === index));
-  say(`${digit.confidence} sure${byId("digits").children.length ? ` of the ${digit.label}` : ""}`);
-  showBars(digit.bars, digit.label);
-}
-
-/** One copy of a template for each item. Copies are kept between calls, so that nothing flickers. */
-function fill(container, template, items, update) {
-  items.forEach((item, index) => {
-    if (!container.children[index]) container.append(byId(template).content.cloneNode(true));
-    update(container.children[index], item);
-  });
-}
-
-function showBars(bars, best) {
-  fill(byId("bars"), "bar", bars, (row, { label, share, text }) => {
-    const [name, bar, figure] = row.children;
-    name.textContent = name.title = bar.ariaLabel = label;
-    bar.value = share;
-    figure.textContent = best === null ? "" : text;
-    row.classList.toggle("best", label === best);
-  });
-}
-
-function showInside({ prepared, layers }) {
-  byId("prepared").src = prepared;
-  byId("layers").classList.remove("resting");
-  fill(byId("layers"), "layer", layers, (figure, { name, kind, size, picture }) => {
-    figure.querySelectorAll("b, span").forEach((part, n) => (part.textContent = [name, kind, size][n]));
-    Object.assign(figure.querySelector("img"), { src: picture, alt: `The activations of ${name}` });
-  });
-}
-
-function open(file) {
+/** The photo takes the pad only once it has been read, so a refused file costs nothing. */
+async function open(file, isFolder = false) {
   if (!file) return;
-  if (file.size <= uploadBytes) return pad.open(file);
-  pad.reset();
-  say(tooLarge, true);
+  if (isFolder) return display.warn(`${file.name} is a folder. Drop one of its pictures.`);
+  if (file.size > uploadBytes) return display.warn(tooLarge);
+  const asked = ++changes;
+  try {
+    const bytes = await file.arrayBuffer();
+    const answer = await post("read?preview", bytes);
+    if (answer.error) {
+      if (asked === changes) await read(); // a slow refusal has taken the pad's own answer down
+      return display.warn(`${file.name}: ${answer.error}`);
+    }
+    const image = Object.assign(new Image(), { src: answer.preview.url });
+    await image.decode();
+    if (asked !== changes) return; // something else has taken the pad meanwhile
+    pad.open({ ...answer.preview, bytes, image });
+    byId("hint").hidden = true;
+    show(answer);
+  } catch (error) {
+    display.warn(error instanceof ServerDown ? error.message : `${file.name} cannot be opened.`);
+  }
 }
 
-byId("clear").addEventListener("click", () => pad.reset());
+function showNothing(message) {
+  selected = null;
+  display.showNothing(shown, message);
+}
+
+function show(answer) {
+  if (answer.error) {
+    shown = { ...shown, digits: [] };
+    showNothing("");
+    return display.warn(answer.error);
+  }
+  shown = answer;
+  if (!answer.digits.length) return showNothing("Nothing to read here");
+  selected = answer.digits.at(-1);
+  display.showAnswer(answer, pad.photo || answer.digits.length > 1 ? (box) => pad.place(box) : null, select);
+}
+
+async function select(digit) {
+  const answer = await post(`activations?model=${shown.model.id}`, bytesOf((selected = digit).pixels)).catch(
+    (error) => ({ error: error.message }),
+  );
+  if (answer.status === 409 || !selected) read(); // another model has taken over, or the answer was taken down
+  else if (answer.error) show(answer);
+  else if (selected === digit) display.showDigit(shown, digit, answer);
+}
+
+/** A click on a photo selects the nearest digit. */
+function pick([x, y]) {
+  const distance = ({ box: [left, top, right, bottom] }) => Math.hypot(x - (left + right) / 2, y - (top + bottom) / 2);
+  if (selected) select(shown.digits.reduce((a, b) => (distance(b) < distance(a) ? b : a)));
+}
+
+byId("clear").addEventListener("click", () => pad.clear());
 byId("undo").addEventListener("click", () => pad.undo());
 byId("open").addEventListener("click", () => byId("photo").click());
 byId("photo").addEventListener("change", ({ target }) => {
@@ -149,11 +120,12 @@ for (const type of ["dragover", "dragleave", "drop"]) {
   addEventListener(type, (event) => {
     event.preventDefault();
     document.body.classList.toggle("dropping", type === "dragover");
-    if (type === "drop") open(event.dataTransfer.files[0]);
+    const item = type === "drop" && [...event.dataTransfer.items].find(({ kind }) => kind === "file");
+    if (item) open(item.getAsFile(), item.webkitGetAsEntry?.()?.isDirectory);
   });
 }
 addEventListener("keydown", (event) => {
-  if (event.key === "Escape") pad.reset();
+  if (event.key === "Escape") pad.clear();
   if (event.key === "z" && (event.ctrlKey || event.metaKey)) pad.undo();
 });
 read();

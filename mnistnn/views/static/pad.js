@@ -1,28 +1,43 @@
-// The drawing area: strokes from a pointer or the keyboard, or else a photo.
+// The drawing area: strokes from a pointer or the keyboard, or else a photo. Every change can be undone.
 const PEN_WIDTH = 16;
 const KEY_STEP = 20;
+const DRAG = 20; // a pointer that moves less than this over a photo has only clicked
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 export const bytesOf = (base64) => Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0));
 
 export class Pad {
   strokes = [];
-  photo = null; // { file, bitmap }; no bitmap if the browser cannot show that format
-  #down = new Map(); // the stroke that each pointer, or the keyboard, is drawing
+  photo = null; // { bytes, image, width, height }: the file, a preview of it, and its size when upright
+  version = 0; // rises whenever something leaves the pad, which makes an answer that is under way worthless
+  #history = []; // the strokes and the photo before each change
+  #drawing = new Map(); // the stroke that each pointer, or the keyboard, is drawing
+  #pressed = null; // where a pointer went down on the photo
 
-  constructor(canvas, pen, onChange) {
-    Object.assign(this, { canvas, pen, onChange, place: [canvas.width / 2, canvas.height / 2] });
+  constructor(canvas, pen, { onChange, onPick }) {
+    Object.assign(this, { canvas, pen, onChange, penAt: [canvas.width / 2, canvas.height / 2] });
     canvas.addEventListener("pointerdown", (event) => {
       if (event.button !== 0) return;
       canvas.setPointerCapture(event.pointerId);
-      this.#begin(event.pointerId, this.#pointOf(event));
+      if (this.photo) this.#pressed = this.#pointOf(event);
+      else this.#begin(event.pointerId, this.#pointOf(event));
     });
     canvas.addEventListener("pointermove", (event) => {
-      // The browser reports once a frame, and keeps the points between for those who ask.
-      const points = [...event.getCoalescedEvents(), event].map((each) => this.#pointOf(each));
+      // A browser reports once a frame. Most keep the points between for those who ask.
+      const points = [...(event.getCoalescedEvents?.() ?? []), event].map((each) => this.#pointOf(each));
+      if (this.#pressed && Math.hypot(...points.at(-1).map((at, axis) => at - this.#pressed[axis])) > DRAG) {
+        this.#begin(event.pointerId, this.#pressed);
+      }
       this.#extend(event.pointerId, ...points);
     });
-    canvas.addEventListener("lostpointercapture", (event) => this.#down.delete(event.pointerId));
+    for (const type of ["pointerup", "pointercancel"]) {
+      canvas.addEventListener(type, (event) => {
+        const { scale, left, top } = this.#placement;
+        if (this.#pressed) onPick([(this.#pressed[0] - left) / scale, (this.#pressed[1] - top) / scale]);
+        this.#pressed = null;
+        this.#drawing.delete(event.pointerId);
+      });
+    }
     canvas.addEventListener("keydown", (event) => this.#press(event));
     this.#paint();
   }
@@ -34,31 +49,56 @@ export class Pad {
   /** What the server should read: the photo's own file, or the drawing as a PNG. */
   picture() {
     // toBlob would wait until the browser is idle, which it is not while someone draws.
-    return this.photo?.file ?? bytesOf(this.canvas.toDataURL().split(",")[1]);
+    return this.photo?.bytes ?? bytesOf(this.canvas.toDataURL().split(",")[1]);
   }
 
-  /** Where the picture lies on the canvas: a picture's pixel (x, y) is at (left + scale x, top + scale y). */
-  get placement() {
-    const picture = this.photo ? this.photo.bitmap : this.canvas;
-    if (!picture) return null;
-    const { width, height } = this.canvas;
+  /** From a box in the picture's pixels to its place on the pad, as CSS. */
+  place([x0, y0, x1, y1]) {
+    const { scale, left, top } = this.#placement;
+    const across = (pixels) => `${(100 * pixels) / this.canvas.width}%`;
+    const down = (pixels) => `${(100 * pixels) / this.canvas.height}%`;
+    return {
+      left: across(left + scale * x0),
+      top: down(top + scale * y0),
+      width: across(scale * (x1 - x0)),
+      height: down(scale * (y1 - y0)),
+    };
+  }
+
+  /** Shows a photo that has been read already. */
+  open(photo) {
+    this.#remember();
+    this.#replace([], photo);
+  }
+
+  clear() {
+    if (!this.empty) this.#remember();
+    this.#replace([], null);
+    this.onChange();
+  }
+
+  undo() {
+    if (!this.#history.length) return;
+    this.#replace(...this.#history.pop());
+    this.onChange();
+  }
+
+  /** A picture's pixel (x, y) is at (left + scale x, top + scale y) on the canvas. */
+  get #placement() {
+    const [picture, { width, height }] = [this.photo ?? this.canvas, this.canvas];
     const scale = Math.min(width / picture.width, height / picture.height);
     return { scale, left: (width - scale * picture.width) / 2, top: (height - scale * picture.height) / 2 };
   }
 
-  reset(strokes = [], photo = null) {
-    this.photo?.bitmap?.close();
-    Object.assign(this, { strokes, photo });
-    this.#down.clear();
-    this.#changed();
+  #remember() {
+    this.#history.push([[...this.strokes], this.photo]);
   }
 
-  undo() {
-    this.reset(this.strokes.slice(0, -1));
-  }
-
-  async open(file) {
-    this.reset([], { file, bitmap: await createImageBitmap(file).catch(() => null) });
+  #replace(strokes, photo) {
+    Object.assign(this, { strokes, photo, version: this.version + 1 });
+    this.#pressed = null;
+    this.#drawing.clear();
+    this.#paint();
   }
 
   #pointOf({ clientX, clientY }) {
@@ -66,51 +106,48 @@ export class Pad {
     return [clientX - left, clientY - top].map((offset) => (offset * this.canvas.width) / width);
   }
 
-  #begin(hand, point) {
-    this.photo = null;
-    this.strokes.push([point]);
-    this.#down.set(hand, this.strokes.at(-1));
-    this.#changed();
+  #begin(pointer, point) {
+    this.#remember();
+    if (this.photo) this.#replace([], null);
+    this.strokes.push([]);
+    this.#drawing.set(pointer, this.strokes.at(-1));
+    this.#extend(pointer, point);
   }
 
-  #extend(hand, ...points) {
-    if (this.#down.get(hand)?.push(...points)) this.#changed();
+  #extend(pointer, ...points) {
+    if (!this.#drawing.get(pointer)?.push(...points)) return;
+    this.#paint();
+    this.onChange();
   }
 
   #press(event) {
     const arrow = ARROWS[event.key];
     if (arrow) {
       const ends = [this.canvas.width, this.canvas.height];
-      this.place = this.place.map((at, axis) => Math.max(0, Math.min(ends[axis], at + KEY_STEP * arrow[axis])));
-      this.#extend("keys", this.place);
+      this.penAt = this.penAt.map((at, axis) => Math.max(0, Math.min(ends[axis], at + KEY_STEP * arrow[axis])));
+      this.#extend("keys", this.penAt);
     } else if (event.key === " " || event.key === "Enter") {
-      if (!event.repeat && !this.#down.delete("keys")) this.#begin("keys", this.place);
+      if (!event.repeat && !this.#drawing.delete("keys")) this.#begin("keys", this.penAt);
     } else return;
     event.preventDefault();
     this.#showPen();
   }
 
   #showPen() {
-    this.pen.style.left = `${(100 * this.place[0]) / this.canvas.width}%`;
-    this.pen.style.top = `${(100 * this.place[1]) / this.canvas.height}%`;
-    this.pen.classList.toggle("down", this.#down.has("keys"));
-  }
-
-  #changed() {
-    this.#paint();
-    this.onChange();
+    this.pen.style.left = `${(100 * this.penAt[0]) / this.canvas.width}%`;
+    this.pen.style.top = `${(100 * this.penAt[1]) / this.canvas.height}%`;
+    this.pen.classList.toggle("down", this.#drawing.has("keys"));
   }
 
   #paint() {
     const context = this.canvas.getContext("2d", { willReadFrequently: true });
     Object.assign(context, { fillStyle: "white", lineWidth: PEN_WIDTH, lineCap: "round", lineJoin: "round" });
     context.fillRect(0, 0, this.canvas.width, this.canvas.height);
-    this.canvas.classList.toggle("photo", Boolean(this.photo?.bitmap));
-    if (this.photo?.bitmap) {
-      const { scale, left, top } = this.placement;
-      const { bitmap } = this.photo;
+    this.canvas.classList.toggle("photo", Boolean(this.photo));
+    if (this.photo) {
+      const { scale, left, top } = this.#placement;
       context.imageSmoothingQuality = "high";
-      context.drawImage(bitmap, left, top, scale * bitmap.width, scale * bitmap.height);
+      context.drawImage(this.photo.image, left, top, scale * this.photo.width, scale * this.photo.height);
     }
     for (const stroke of this.strokes) {
       context.beginPath();

@@ -1,0 +1,89 @@
+// Puts the server's answers on the page. Each answer fills all of it, so nothing remains of an earlier model.
+const byId = (id) => document.getElementById(id);
+
+export function warn(message) {
+  byId("error").textContent = message;
+}
+
+export function showNothing({ model, blankBars, activations }, message) {
+  showModel(model);
+  showText("");
+  byId("message").textContent = message;
+  byId("digits").replaceChildren();
+  byId("boxes").replaceChildren();
+  showBars(blankBars);
+  showActivations(activations, true);
+}
+
+/** `place` gives a box its place on the pad; without it, none is shown. */
+export function showAnswer(answer, place, onSelect) {
+  const { model, text, digits, activations } = answer;
+  const box = (digit) => {
+    const element = document.createElement("div");
+    Object.assign(element.style, place(digit.box));
+    return element;
+  };
+  const button = (digit) => {
+    const element = document.createElement("button");
+    return Object.assign(element, { className: "button clipped", textContent: digit.label, onclick: () => onSelect(digit) });
+  };
+  showModel(model);
+  showText(text);
+  byId("boxes").replaceChildren(...(place ? digits.map(box) : []));
+  byId("digits").replaceChildren(...(digits.length > 1 ? digits.map(button) : []));
+  showDigit(answer, digits.at(-1), activations);
+}
+
+export function showDigit({ text, confidence, digits }, digit, activations) {
+  const index = digits.indexOf(digit);
+  [...byId("digits").children].forEach((element, n) => (element.ariaPressed = n === index));
+  [...byId("boxes").children].forEach((element, n) => element.classList.toggle("selected", n === index));
+  byId("message").textContent =
+    text === digit.label ? `${confidence} sure` : `${confidence} sure of it all, ${digit.confidence} of the ${digit.label}`;
+  showBars(digit.bars);
+  showActivations(activations, false);
+}
+
+function showModel({ name, classes, input }) {
+  document.title = `mnistnn draw: ${name}`;
+  byId("model").textContent = `Model: ${name}. It knows ${classes}.`;
+  byId("input").textContent = input;
+}
+
+/** The style sheet chooses a font size from the numbers of lines and letters. */
+function showText(text) {
+  const lines = text.split("\n");
+  byId("answer").value = text;
+  byId("answer").style.setProperty("--lines", lines.length);
+  byId("answer").style.setProperty("--letters", Math.max(1, ...lines.map((line) => line.length)));
+}
+
+/** One copy of a template for each item. Copies are kept between calls, so that nothing flickers. */
+function fill(container, template, items, update) {
+  while (container.children.length > items.length) container.lastElementChild.remove();
+  items.forEach((item, index) => {
+    if (!container.children[index]) container.append(byId(template).content.cloneNode(true));
+    update(container.children[index], item);
+  });
+}
+
+function showBars(bars) {
+  fill(byId("bars"), "bar", bars, (row, { label, probability, text, best }) => {
+    const [name, bar, figure] = row.children;
+    name.textContent = name.title = bar.ariaLabel = label;
+    bar.value = probability;
+    figure.textContent = text;
+    row.classList.toggle("best", best);
+  });
+}
+
+function showActivations({ prepared, layers }, idle) {
+  document.body.classList.toggle("idle", idle);
+  byId("prepared").src = prepared;
+  byId("blocks").hidden = !layers.some(({ inBlock }) => inBlock);
+  fill(byId("layers"), "layer", layers, (figure, { name, description, size, inBlock, picture }) => {
+    figure.classList.toggle("in-block", inBlock);
+    figure.querySelectorAll("b, span").forEach((part, n) => (part.textContent = [name, description, size][n]));
+    Object.assign(figure.querySelector("img"), { src: picture, alt: `The activations of ${name}` });
+  });
+}
