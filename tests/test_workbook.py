@@ -114,6 +114,13 @@ def test_only_functions_that_every_spreadsheet_has(exports):
     assert used == SHARED_FUNCTIONS
 
 
+def test_positive_is_red_and_negative_blue(exports):
+    sheet = openpyxl.load_workbook(io.BytesIO(exports["lines"][1]))["dense1 weights"]
+    ((rule,),) = (formats.rules for formats in sheet.conditional_formatting)
+    low, _, high = (bytes.fromhex(colour.rgb[2:]) for colour in rule.colorScale.color)
+    assert (low.index(max(low)), high.index(max(high))) == (2, 0)  # the strongest of red, green and blue
+
+
 def test_a_model_whose_data_has_gone_still_exports():
     model = random_model(hidden=2)
     with pytest.warns(MnistnnWarning, match="plain stroke"):

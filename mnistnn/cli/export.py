@@ -11,7 +11,8 @@ from mnistnn.cli.common import FILE, data_option, note
 @click.option(
     "--training",
     is_flag=True,
-    help="Write the training too, a row for each update. For the recipes lines and learned-filters.",
+    help="Write the training too: one update on a page for the recipe book, and also a row for each update "
+    "for lines and learned-filters.",
 )
 @data_option
 @click.option(

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+import numpy as np
 import xlsxwriter
 from xlsxwriter.utility import xl_col_to_name
 
@@ -16,6 +17,16 @@ RED, BLUE, GREY = "#E8796B", "#5B9BD5", "#666666"  # light enough for black numb
 SQUARE, SMALL, WIDE, WIDER = (22, 22), (26, 22), (64, 20), (110, 20)  # cell sizes, in pixels
 _FORMULA_LENGTH, _NESTING = 8192, 64  # Excel's limits
 _TINY: dict[str, Any] = {"font_size": 7, "align": "center", "valign": "vcenter", "shrink": True}
+_YELLOW: dict[str, Any] = {"bg_color": "#FFF2CC", "border": 1, "border_color": "#BF9000"}  # for the reader to change
+_MATHS: dict[str, Any] = {"font_name": "Cambria", "font_size": 12}
+_UNIT: dict[str, Any] = {
+    "font_color": GREY,
+    "align": "right",
+    "valign": "vcenter",
+    "num_format": '"j = "0',
+    "shrink": True,
+}
+_INDEX: dict[str, Any] = _UNIT | {"num_format": "General", "bold": True, "bottom": 1, "bottom_color": "#BBBBBB"}
 _STYLES: dict[str, dict[str, Any]] = {
     "title": {"bold": True, "font_size": 15},
     "heading": {"bold": True},
@@ -27,10 +38,22 @@ _STYLES: dict[str, dict[str, Any]] = {
     "label": {"font_color": GREY, "font_size": 9, "align": "right"},
     "prose": {"text_wrap": True, "valign": "top"},
     "link": {"font_color": "#0563C1", "underline": 1, "valign": "top"},
-    "control": {"bg_color": "#FFF2CC", "border": 1, "border_color": "#BF9000", "align": "left"},
+    "control": _YELLOW | {"align": "left"},
     "result": {"bold": True, "font_size": 13, "align": "left"},
     "share": {"bold": True, "font_size": 13, "align": "left", "num_format": "0%"},
     "plain": {},
+    "name": {"valign": "vcenter"},
+    "maths": _MATHS | {"valign": "vcenter"},
+    "subscript": _MATHS | {"font_script": 2},
+    "superscript": _MATHS | {"font_script": 1},
+    "setting": _UNIT | {"font_color": "#000000", "bold": True, "num_format": "0.0####"},
+    "remark": {"font_color": GREY, "valign": "vcenter"},
+    "index": _INDEX,
+    "chosen index": _INDEX | _YELLOW,
+    "unit": _UNIT,
+    "chosen unit": _UNIT | _YELLOW,
+    "exact": {"num_format": "0.00000;-0.00000;0", "valign": "vcenter", "shrink": True},  # only a true zero shows as 0
+    "large": {"num_format": "#,##0"},
     "whole": {"num_format": "0"},
     "number": {"num_format": "0.0000", "shrink": True},
     "tiny": _TINY | {"num_format": "0.00"},
@@ -56,6 +79,14 @@ class Block(NamedTuple):
     def cells(self) -> list["Block"]:
         return [self.part(row, column) for row in range(self.height) for column in range(self.width)]
 
+    def row(self, index: int) -> "Block":
+        return self.part(index, 0, 1, self.width)
+
+    def at(self, *place: int) -> str:
+        """For formulas on the same sheet: the cell at (row, column), or at one index along a row or column."""
+        row, column = place if len(place) == 2 else divmod(place[0], self.width)
+        return self.part(row, column)._address("")
+
     @property
     def corners(self) -> tuple[int, int, int, int]:
         return self.top, self.left, self.top + self.height - 1, self.left + self.width - 1
@@ -63,15 +94,23 @@ class Block(NamedTuple):
     @property
     def fixed(self) -> str:
         """The address with $ signs, which stays the same when a formula is copied."""
+        return f"{self._quoted_sheet}!{self.local}"
+
+    @property
+    def local(self) -> str:
+        """The same, for formulas on its own sheet."""
         return self._address("$")
 
     def __str__(self) -> str:
-        return self._address("")
+        return f"{self._quoted_sheet}!{self._address('')}"
+
+    @property
+    def _quoted_sheet(self) -> str:
+        return self.sheet if self.sheet.isalpha() else f"'{self.sheet}'"
 
     def _address(self, pin: str) -> str:
         top, left, bottom, right = self.corners
-        sheet = self.sheet if self.sheet.isalpha() else f"'{self.sheet}'"
-        first = f"{sheet}!{pin}{xl_col_to_name(left)}{pin}{top + 1}"
+        first = f"{pin}{xl_col_to_name(left)}{pin}{top + 1}"
         if (top, left) == (bottom, right):
             return first
         return f"{first}:{pin}{xl_col_to_name(right)}{pin}{bottom + 1}"
@@ -156,16 +195,26 @@ class Workbook:
         sheet.data_validation(*cell.corners, {"validate": "decimal", "criteria": ">=", "value": 0})
         self.name(name, cell)
 
+    def choice(self, cell: Block, name: str, count: int) -> None:
+        """A named whole number for the reader to change. It starts as 1."""
+        self.fill(cell, np.ones(1), "chosen index")
+        self.allow_whole_numbers(cell, count)
+        self.name(name, cell)
+
+    def allow_whole_numbers(self, block: Block, most: int) -> None:
+        rule = {"validate": "integer", "criteria": "between", "minimum": 1, "maximum": most}
+        self.sheets[block.sheet].data_validation(*block.corners, rule | {"error_message": f"Type 1 to {most:,}."})
+
     def name(self, name: str, block: Block) -> None:
         self.xlsx.define_name(name, f"={block.fixed}")
 
-    def shade(self, block: Block, values: Array) -> None:
+    def shade(self, block: Block) -> None:
         """Colours cells by value: white at zero, red above it and blue below, as in the plots."""
-        scale: dict[str, Any] = {"type": "2_color_scale", "min_type": "num", "min_color": "#FFFFFF"}
-        if values.min() < 0:
-            scale = {"type": "3_color_scale", "min_color": BLUE, "mid_color": "#FFFFFF"}
-            scale |= {"mid_type": "num", "mid_value": 0}
-        self.sheets[block.sheet].conditional_format(*block.corners, scale | {"max_color": RED})
+        largest = f"MAX(MAX({block.local}),-MIN({block.local}),1E-9)"
+        scale: dict[str, Any] = {"type": "3_color_scale", "mid_type": "num", "mid_value": 0, "mid_color": "#FFFFFF"}
+        scale |= {"min_type": "formula", "min_value": f"=-{largest}", "min_color": BLUE}
+        scale |= {"max_type": "formula", "max_value": f"={largest}", "max_color": RED}
+        self.sheets[block.sheet].conditional_format(*block.corners, scale)
 
     def finish(self) -> bytes:
         self.xlsx.close()

@@ -7,7 +7,7 @@ import numpy as np
 
 from mnistnn.core import limits
 from mnistnn.core.errors import MnistnnError
-from mnistnn.export.workbook.cells import BLUE, SMALL, WIDE, WIDER, Block, Workbook, around, check_formula
+from mnistnn.export.workbook.cells import BLUE, RED, SMALL, WIDE, WIDER, Block, Workbook, around, check_formula
 from mnistnn.export.workbook.layer_sheets import LayerSheet, layer_sheets
 from mnistnn.export.workbook.samples import Samples, add_pixels_sheet, add_samples_sheet, pixel_grid
 from mnistnn.model.model import Model
@@ -19,6 +19,12 @@ from mnistnn.nn.losses import CrossEntropy
 _REMEDY = "Export it as .onnx, or train a smaller one, such as --config fast."
 
 
+def lay_out(model: Model) -> list[LayerSheet]:
+    """Where each layer's cells and weights will lie."""
+    blank = np.zeros(model.metadata.image_stats.shape, np.uint8)
+    return layer_sheets(model, blank, pixel_grid(blank))
+
+
 def check_size(model: Model) -> None:
     """Refuses a model that would make a spreadsheet crawl, or that Excel could not open."""
     weights = sum(array.size for name, array in model.network.arrays.items() if name != "input.offset")
@@ -26,9 +32,8 @@ def check_size(model: Model) -> None:
         raise MnistnnError(
             f"The model has {weights:,} weights; a workbook's limit is {limits.WORKBOOK_WEIGHTS:,}. {_REMEDY}"
         )
-    blank = np.zeros(model.metadata.image_stats.shape, np.uint8)
-    layers = layer_sheets(model, blank, pixel_grid(blank))
-    formulas = 2 * blank.size + sum(layer.cost for layer in layers) + layers[-1].values.size
+    layers = lay_out(model)
+    formulas = 2 * layers[0].values.size + sum(layer.cost for layer in layers) + layers[-1].values.size
     if formulas > limits.WORKBOOK_FORMULAS:
         raise MnistnnError(
             f"The model needs {formulas:,} formulas; a workbook's limit is {limits.WORKBOOK_FORMULAS:,}. " + _REMEDY
@@ -66,7 +71,7 @@ def _add_values_sheet(book: Workbook, layer: LayerSheet, classes: Sequence[str])
             book.text(block.part(-1, 0), f"map {index + 1}", "label" if layer.is_vector else "caption")
     if layer.is_vector:
         _label_rows(book, layer.blocks[0], classes)
-    book.shade(around(layer.blocks), layer.values)
+    book.shade(around(layer.blocks))
 
 
 def _add_weights_sheet(
@@ -86,7 +91,7 @@ def _add_weights_sheet(
     for number, unit in enumerate(layer.units if kind else [], 1):
         caption = f"class {classes[number - 1]}" if classes else f"{kind} {number}"
         book.text(unit[0].part(-1, 0), caption, "caption" if layer.reads_maps else "label")
-    book.shade(around(blocks), weight)
+    book.shade(around(blocks))
     if layer.bias is not None:
         sheet.set_column_pixels(0, 1, WIDE[0])
         book.text(layer.biases.part(-1, -1), kind, "label")
@@ -139,7 +144,7 @@ def _add_scores_sheet(book: Workbook, model: Model, last: LayerSheet, image: Arr
     if len(votes) > 1:
         means = (f"AVERAGE({column.part(row, 2, 1, len(votes))})" for row in range(count))
         book.fill(column, scores, "number", means)
-        book.shade(around(places), votes)
+        book.shade(around(places))
     _add_bars(book, column)
     return np.asarray(scores)
 
@@ -170,5 +175,5 @@ def _show_answer(book: Workbook, corner: Block, classes: tuple[str, ...], scores
 
 def _add_bars(book: Workbook, block: Block) -> None:
     ends = {"min_type": "num", "min_value": 0, "max_type": "num", "max_value": 1}
-    bars = {"type": "data_bar", "bar_color": BLUE, "bar_solid": True}
+    bars = {"type": "data_bar", "bar_color": RED, "bar_solid": True}
     book.sheets[block.sheet].conditional_format(*block.corners, bars | ends)

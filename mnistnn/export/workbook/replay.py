@@ -26,12 +26,22 @@ _FRONT, _BACK = [nn.Scale, Convolution, MaxPool], [nn.Dense, nn.Bias, nn.Sigmoid
 class Replay:
     model: Model  # in float64, with the weights after the last step
     rate: float
-    is_own_run: bool  # whether these are the very updates that trained the user's model
-    samples: Array  # the unscaled maps (count, values), or images (count, height, width), that it uses
-    labels: Array
+    images: Array  # those that it uses, with the filters' padding
+    samples: Array  # those images, or for fixed filters the unscaled maps (count, values) that it uses
+    labels: Array  # of each sample
+    image_of: Array  # each sample's position in `images`
+    filter_of: Array  # for fixed filters, the one that made each sample
     order: Array  # (steps,) of positions in `samples`
     start: dict[str, Array]  # the weights before the first step
     record: dict[str, Array]  # each (steps, values): "dense1", "dense1.weight", "dense1.weight.gradient", ...
+
+    @property
+    def filters(self) -> Convolution:
+        return next(layer for layer in self.model.network.layers if isinstance(layer, Convolution))
+
+    @property
+    def learns_filters(self) -> bool:
+        return self.filters.trainable
 
     @property
     def window(self) -> tuple[int, int]:
@@ -43,12 +53,12 @@ def check_recipe(model: Model) -> None:
     layers, recipe = model.network.layers, model.metadata.recipe
     kinds, filters = [type(layer) for layer in layers], layers[1]
     if isinstance(filters, Convolution) and kinds == [*_FRONT, nn.Flatten, *_BACK]:
-        fits = filters.trainable and filters.stride == 1 and not any(filters.padding)
+        fits = filters.trainable and filters.stride == 1
     else:
         fits = kinds == [*_FRONT, nn.SeparateMaps, *_BACK]
     if not fits or recipe.loss != Loss() or model.network.arrays["input.offset"].any():
         raise MnistnnError(
-            "--training needs the layers, input and loss of --config lines or learned-filters, with one "
+            "--training needs the layers, input and loss of --config book, lines or learned-filters, with one "
             f"hidden layer, and this model ({recipe.name}) differs. Drop --training, or train one of those."
         )
 
@@ -62,32 +72,39 @@ def replay(trained: Model, data: DataSource | None, steps: int) -> Replay:
     training = Training.prepare(recipe.changed(settings), dataset, seed=seed or 0)
     batches = shuffled_batches(training.plan.per_epoch, 1, steps, training.rng)
     used, order = np.unique(np.concatenate(list(batches)), return_inverse=True)
-    model, images, labels = (
-        training.model.in_float64(),
-        training.plan.train.images,
-        training.plan.task.labels[used],
-    )
+    model, votes = training.model.in_float64(), training.model.size.votes
+    chosen, image_of = np.unique(used // votes, return_inverse=True)
+    images, labels = training.plan.train.images[chosen], training.plan.train.positions[chosen][image_of]
 
-    layers, votes = model.network.layers, model.size.votes
+    layers, filters = model.network.layers, model.network.layers[1]
     if isinstance(layers[3], nn.SeparateMaps):
         unscaled, network = Sequential(layers[1:4]), Sequential(layers[4:])
-        each = (unscaled(batch_last(images[[i // votes]].astype(float)))[:, i % votes] for i in used)
-        samples = np.array(list(each))
+        maps = np.array([unscaled(batch_last(image[None].astype(float))).T for image in images])
+        samples = maps[image_of, used % votes]
         inputs = samples * recipe.input.scale
     else:
-        network, samples = model.network, images[used]
-        inputs = samples
+        network, samples, inputs = model.network, images, images
 
     rate = recipe.lr if recipe.optimizer.type == "sgd" else _SGD_RATE
     start = {name: array.copy() for name, array in network.parameters.items()}
     record = _descend(model, network, inputs[order], labels[order], rate)
+    assert isinstance(filters, Convolution)
+    top, left, bottom, right = filters.padding
+    padded = np.pad(images, [(0, 0), (top, bottom), (left, right)])
+    return Replay(model, rate, padded, samples, labels, image_of, used % votes, order, start, record)
+
+
+def is_own_run(trained: Model, data: DataSource | None, run: Replay) -> bool:
+    """Whether these are the very updates that trained the model: they must give its first recorded loss."""
+    recipe, history = trained.metadata.recipe, trained.metadata.history
     rule = (recipe.optimizer, recipe.batch_size, recipe.schedule, recipe.augment)
-    is_own_run = (
-        rule == (Optimizer(type="sgd", momentum=0), 1, Schedule(), Augment())
-        and seed is not None
-        and trained.metadata.trained_on == training.model.metadata.trained_on
-    )
-    return Replay(model, rate, is_own_run, samples, labels, order, start, record)
+    if rule != (Optimizer(type="sgd", momentum=0), 1, Schedule(), Augment()):
+        return False
+    if trained.metadata.seed is None or not history:
+        return False
+    first = history[0]
+    losses = (run if first.samples <= len(run.order) else replay(trained, data, first.samples)).record["loss"]
+    return bool(abs(losses[: first.samples].mean() - first.loss) < 1e-5)  # training itself is in float32
 
 
 def _descend(model: Model, network: Sequential, inputs: Array, labels: Array, rate: float) -> dict[str, Array]:

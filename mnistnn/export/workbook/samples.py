@@ -11,12 +11,21 @@ from mnistnn.nn.layers import Array
 from mnistnn.training.evaluation import DataSource, select_eval_set
 
 _PLAIN, _MISREAD, _SEARCHED, _CELLS = 20, 4, 500, 20_000
+_PICKED_NUMBER = Block("Samples", 3, 0)
+PICKED_CLASS = f"INDEX(SampleClasses,{_PICKED_NUMBER.fixed})"
 
 
 class Samples(NamedTuple):
     images: Array  # (count, height, width)
     names: list[str]
+    classes: list[str]
     origin: str
+
+    def starting_with(self, index: int) -> "Samples":
+        order = [index, *(other for other in range(len(self.names)) if other != index)]
+        return Samples(
+            self.images[order], [self.names[i] for i in order], [self.classes[i] for i in order], self.origin
+        )
 
 
 def choose_samples(model: Model, data: DataSource | None) -> Samples:
@@ -30,16 +39,17 @@ def choose_samples(model: Model, data: DataSource | None) -> Samples:
         warn(f"The workbook's only sample is a plain stroke. {error}")
         stroke, (height, width) = blank.copy(), blank.shape[1:]
         stroke[:, height // 5 : height - height // 5, max(0, width // 2 - 1) : width // 2 + 1] = 255
-        return Samples(np.concatenate([stroke, blank]), ["a stroke", "blank"], "no data set")
+        return Samples(np.concatenate([stroke, blank]), ["a stroke", "blank"], [model.classes[0]] * 2, "no data set")
 
     split, room = eval_set.split, max(1, _CELLS // blank.size)
     plain = split.first_per_class(-(-_PLAIN // len(split.classes))).take(slice(min(_PLAIN, room)))
     rest = split.take(slice(_PLAIN, _SEARCHED))
-    wrong = np.flatnonzero(model.predict(rest.images) != rest.names)
+    wrong = np.flatnonzero(np.array(model.classes)[model.labels(rest.images)] != rest.names)
     misread = rest.take(wrong[: min(_MISREAD, room - len(plain))])
     kinds = [*plain.names, *(f"{name}, a hard one" for name in misread.names)]
     names = [f"sample {number} ({kind[:100]})" for number, kind in enumerate(kinds, 1)]
-    return Samples(np.concatenate([plain.images, misread.images, blank]), [*names, "blank"], str(eval_set))
+    images, classes = np.concatenate([plain.images, misread.images, blank]), [*plain.names, *misread.names]
+    return Samples(images, [*names, "blank"], [*map(str, classes), model.classes[0]], str(eval_set))
 
 
 def pixel_grid(image: Array) -> Block:
@@ -88,18 +98,23 @@ def add_samples_sheet(book: Workbook, samples: Samples) -> None:
     numbers, names = Block("Samples", 4, 0, count), Block("Samples", 4, 1, count)
     book.fill(numbers, np.arange(1, count + 1), "label")
     book.name("SampleNames", names)
+    book.name("SampleClasses", names.part(0, 1, count))
+    book.text(names.part(-1, 1), "class", "caption")
+    for row, name in enumerate(samples.classes):
+        book.text(names.part(row, 1), name)
 
     picked = _picked(images[0])
     stack = tiles(picked.part(0, picked.width + 2, picked.height, picked.width), count, across=1)
     book.size_cells(stack[0], SQUARE)
     sheet.set_column_pixels(1, 1, 170)
+    sheet.set_column_pixels(2, 2, 70)
     for block, cell, image, name in zip(stack, names.cells(), images, samples.names, strict=True):
         book.text(cell, name)
         book.text(block.part(-1, 0), name, "caption")
         book.fill(block, image, "pixel")
 
     # EXACT, because MATCH would read a * or ? in a class name as a wildcard.
-    number = Block("Samples", 3, 0)
+    number = _PICKED_NUMBER
     book.formula(number, f"MAX(1,SUMPRODUCT(EXACT(SampleNames,Sample)*{numbers}))", 1, "label")
     book.text(number.part(0, 1), "is the picked one", "caption")
     book.text(picked.part(-1, 0), "the picked one", "caption")

@@ -32,6 +32,10 @@ class StartSheet:
         self.row += 1
         return place
 
+    def training_controls(self, rate: float, scale: float) -> None:
+        self.book.control(self.cell("Learning rate", "The size of each step downhill."), "LearningRate", rate)
+        self.book.control(self.cell("Input scale", "Multiplies every pixel."), "InputScale", scale)
+
     def chart(self, chart: Any) -> None:
         chart.set_size({"width": 755, "height": 275})
         self.sheet.insert_chart(self.row, 0, chart, {"y_offset": 12, "description": "The learning curve"})

@@ -24,9 +24,10 @@ class Group(NamedTuple):
 class UpdateTable:
     """Templates say {now} and {before} for row numbers, and {0}, {1}, ... for the rows of the image."""
 
-    def __init__(self, groups: dict[str, Group]) -> None:
+    def __init__(self, groups: dict[str, Group], image_rows: Sequence[Sequence[int]] | None = None) -> None:
         self.groups, self.templates = groups, dict[str, list[str]]()
         self.steps = len(next(iter(groups.values())).values)
+        self.image_rows = image_rows or [()] * self.steps
         self.left, self.width = dict[str, int](), 0
         for key, group in groups.items():
             self.left[key] = self.width
@@ -53,7 +54,7 @@ class UpdateTable:
         longest = re.sub(r"{\w+}", "1000000", max(self.templates[key], key=len))
         check_formula(longest, "--training", "Train with fewer hidden units, classes or filter cells.")
 
-    def write(self, book: Workbook, image_rows: Sequence[Sequence[int]] | None = None) -> None:
+    def write(self, book: Workbook) -> None:
         note = "One row for each update. It reads the weights of the row above, and ends with new ones."
         sheet = book.add_sheet(SHEET, note)
         book.size_cells(Block(SHEET, 0, 0, 1, self.width), WIDE)
@@ -72,15 +73,15 @@ class UpdateTable:
             if group.start is not None:
                 book.fill(block.part(-1, 0, 1, block.width), group.start, "number")
             style = "number" if group.values.dtype.kind == "f" else "whole"
-            book.fill(block, group.values, style, self._formulas(key, image_rows))
+            book.fill(block, group.values, style, self._formulas(key))
 
-    def _formulas(self, key: str, image_rows: Sequence[Sequence[int]] | None) -> Iterable[str] | None:
+    def _formulas(self, key: str) -> Iterable[str] | None:
         if key not in self.templates:
             return None
         row = "\n".join(self.templates[key])
         return (
             formula
-            for above, rows in enumerate(image_rows or [()] * self.steps, FIRST_ROW)
+            for above, rows in enumerate(self.image_rows, FIRST_ROW)
             for formula in row.format(*rows, now=above + 1, before=above).split("\n")
         )
 

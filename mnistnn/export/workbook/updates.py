@@ -5,10 +5,10 @@ from itertools import product
 import numpy as np
 from xlsxwriter.utility import xl_col_to_name
 
-from mnistnn.export.workbook.cells import Block
 from mnistnn.export.workbook.layer_sheets import SIGMOID
 from mnistnn.export.workbook.replay import Replay
 from mnistnn.export.workbook.table import Group, UpdateTable
+from mnistnn.export.workbook.training_samples import image_blocks, maps_block, places_block
 
 _ARRAYS = {  # the letter and the name of each learned array
     "conv1.weight": ("F", "filters"),
@@ -19,18 +19,20 @@ _ARRAYS = {  # the letter and the name of each learned array
 }
 
 
-def maps_table(run: Replay, maps: Block) -> UpdateTable:
-    """For `lines`. Each row of `maps` is a sample: its class, then its unscaled values."""
+def maps_table(run: Replay) -> UpdateTable:
+    """For `lines`, whose samples are the rows of Maps."""
     table = UpdateTable(_opening(run) | _dense_groups(run) | _weight_groups(run))
-    look_up = f"INDEX({maps.fixed},{table.now('sample')}"
+    look_up = f"INDEX({maps_block(run).fixed},{table.now('sample')}"
     table.define("class", [f"{look_up},1)"])
     table.define("x", (f"{look_up},{i + 2})*InputScale" for i in range(table.size("x"))))
     _define_dense(table, run)
     return table
 
 
-def filters_table(run: Replay, image: Block, places: Block) -> UpdateTable:
-    """For `learned-filters`. `image` gives the columns of every image; `places` numbers a window's cells."""
+def filters_table(run: Replay) -> UpdateTable:
+    """For `learned-filters`, whose samples are the images. They lie one below another, in the same columns."""
+    images, places = image_blocks(run), places_block(run)
+    image, image_rows = images[0], [range(images[i].top + 1, images[i].top + images[i].height + 1) for i in run.order]
     (height, width), record = run.window, run.record
     filters, _, kernel_height, kernel_width = run.start["conv1.weight"].shape
     kernel = list(product(range(kernel_height), range(kernel_width)))
@@ -63,7 +65,7 @@ def filters_table(run: Replay, image: Block, places: Block) -> UpdateTable:
         "row": Group("The winner's row", _labels("row ", count), record["winner"] % height + 1),
         "column": Group("The winner's column", _labels("column ", count), record["winner"] // height + 1),
     }
-    table = UpdateTable(_opening(run) | _dense_groups(run) | backwards | _weight_groups(run))
+    table = UpdateTable(_opening(run) | _dense_groups(run) | backwards | _weight_groups(run), image_rows)
     sums = [answers(f, *corner) for f in range(filters) for corner in corners]
     # The doubled braces become those of an array formula.
     table.define("x", (f"{{{{=MAX({answer})}}}}" for answer in sums))
@@ -93,10 +95,10 @@ def _dense_groups(run: Replay) -> dict[str, Group]:
         "x": group("Forward: the pooled values x", "x", "x"),
         "dense1": group("Hidden h = σ(Wx + b)", "h", "dense1"),
         "dense2": group("Output z = Vh + c", "z", "dense2"),
-        "scores": group("p = softmax(z)", "p", "scores"),
-        "loss": Group("Loss", ["-ln p"], run.record["loss"]),
+        "scores": group("y = softmax(z)", "y", "scores"),
+        "loss": Group("Loss", ["-ln y"], run.record["loss"]),
         "right": Group("Right?", ["1 is yes"], run.record["right"]),
-        "dense2.delta": group("Error: p - target", "δz", "dense2.bias.gradient"),
+        "dense2.delta": group("Error: y - target", "δz", "dense2.bias.gradient"),
         "dense1.delta": group("Backward: Vᵀδz·h·(1-h)", "δh", "dense1.bias.gradient"),
     }
 

@@ -1,0 +1,250 @@
+"""One update, number by number, on one page.
+
+A wide layer shows only some of its inputs and units, which the reader may choose. Its sums still run
+over all of them, on the sheets that hold the whole network.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from mnistnn.export.workbook.cells import Block, Workbook
+from mnistnn.export.workbook.page import COLUMNS, Page
+from mnistnn.nn.layers import Array, sigmoid
+from mnistnn.nn.losses import CrossEntropy
+
+MOST_INPUTS, _MOST_UNITS = COLUMNS - 1, 4
+_SIGMOID = "IF({0}<-700,0,1/(1+EXP(-{0})))"  # EXP overflows to #NUM! past 709
+
+
+class Update:
+    """Every number of one update: by the book's rule, or by back-propagation from softmax and cross-entropy."""
+
+    def __init__(self, x: Array, W: Array, V: Array, label: int, rate: float, *, book_rule: bool) -> None:
+        """W and V hold the biases as their last columns, so x and h end in a constant 1."""
+        self.W, self.V, self.label, self.rate, self.book_rule = W, V, label, rate, book_rule
+        self.x = np.append(x, 1)
+        self.u = W @ self.x
+        self.h = np.append(sigmoid(self.u), 1)
+        self.slope = (self.h * (1 - self.h))[:-1]
+        self.z = V @ self.h
+        is_label = np.arange(len(V)) == label
+        if book_rule:
+            self.y, self.t = sigmoid(self.z), np.where(is_label, 0.99, 0.01)
+            self.e = self.t - self.y
+            self.loss, self.dz = self.e @ self.e / 2, -self.e * self.y * (1 - self.y)
+        else:
+            self.y, self.t = CrossEntropy().scores(self.z), 1.0 * is_label
+            self.e = self.dz = self.y - self.t
+            self.loss = -np.log(max(self.y[label], 1e-300))
+        self.passed_back = self.e @ V[:, :-1]
+        self.du = (-1 if book_rule else 1) * self.passed_back * self.slope
+
+
+class Lookups(NamedTuple):
+    """Formulas that fetch what an update starts from. They take the cells that hold i and j, and k from 0."""
+
+    x: Callable[[str], str]  # i
+    W: Callable[[str, str], str]  # j, i
+    V: Callable[[int, str], str]  # k, j
+    hidden_bias: Callable[[str], str]
+    output_bias: Callable[[int], str]
+    hidden_sum: Callable[[str], str]  # over every input, without the bias
+    output_sum: Callable[[int], str]  # over every hidden unit, likewise
+
+
+def open_page(book: Workbook, rate: float, scale: float) -> Page:
+    page = Page(book, "One step", "A single update, number by number. Click on any number to see its formula.")
+    for name, letter, cell, value in [
+        ("Learning rate", "η", "LearningRate", rate),
+        ("Input scale", "", "InputScale", scale),
+    ]:
+        book.formula(page.setting(name, letter, "Change it on the Start sheet."), cell, value, "setting")
+    return page
+
+
+@dataclass
+class StepSheet:
+    """The rows of the page. It needs the cells named TrueClass and Classes."""
+
+    page: Page
+    update: Update
+    lookups: Lookups
+    classes: tuple[str, ...]
+    inputs: Array  # the ones to show
+    first_input: str | None = None  # a formula for the number of the first, if the reader is not to choose them
+
+    @cached_property
+    def units(self) -> Array:
+        """The hidden units to show: those that the update changes most."""
+        return np.sort(np.argsort(-abs(self.update.du), kind="stable")[:_MOST_UNITS])
+
+    @property
+    def all_units(self) -> bool:
+        return len(self.units) == len(self.update.u)
+
+    def write(self) -> None:
+        self._forward_to_hidden()
+        self._forward_to_outputs()
+        self._backward()
+        self._new_weights()
+
+    def _forward_to_hidden(self) -> None:
+        page, book, update, find, units = self.page, self.page.book, self.update, self.lookups, self.units
+        count, bias = len(update.x) - 1, len(self.inputs)
+        self.columns = np.append(self.inputs, count)
+        page.heading("1. Forward, from the inputs to the hidden units")
+        i = self.i = page.place("Input", _some_of("i", bias, count), 1, bias)
+        if self.first_input:
+            book.fill(i, self.inputs + 1, "index", (f"{self.first_input}+{n}" for n in range(bias)))
+        else:
+            self._choices(i, self.inputs, count, "index")
+        book.text(i.part(0, bias), "bias", "index")
+        self.x = page.vector(
+            "Inputs",
+            "x_{i}, and 1 for the bias",
+            update.x[self.columns],
+            lambda n: find.x(i.at(n)) if n < bias else "1",
+        )
+        j = self.j = i.part(2, -1, len(units))
+        self._choices(j, units, len(update.u), "unit")
+        self.W = page.matrix(
+            "Hidden weights",
+            "W_{ji}",
+            update.W[np.ix_(units, self.columns)],
+            lambda m, n: find.W(j.at(m), i.at(n)) if n < bias else find.hidden_bias(j.at(m)),
+        )
+
+        def hidden_sum(m: int) -> str:
+            if bias == count:
+                return f"SUMPRODUCT({self.W.row(m).local},{self.x.local})"
+            return f"{find.hidden_sum(j.at(m))}+{self.W.at(m, bias)}"
+
+        self._unit_numbers()
+        u = page.vector(
+            "Sums", f"u_{{j}} = Σ_{{i}} W_{{ji}} x_{{i}}{_over_all(bias, count)}", update.u[units], hidden_sum
+        )
+        h = self.h = page.vector(
+            "Activations", "h_{j} = f(u_{j}) = 1 / (1 + e^{−u})", update.h[units], lambda m: _SIGMOID.format(u.at(m))
+        )
+        self.slope = page.vector(
+            "Slopes", "f ′(u_{j}) = h_{j} (1 − h_{j})", update.slope[units], lambda m: f"{h.at(m)}*(1-{h.at(m)})"
+        )
+
+    def _forward_to_outputs(self) -> None:
+        page, update, find, bias = self.page, self.update, self.lookups, len(self.units)
+        page.heading("2. Forward, from the hidden units to the outputs")
+        names = self._class_names()
+        self.rows = np.append(self.units, len(update.u))
+        V = self.V = page.matrix(
+            "Output weights",
+            "V_{kj}",
+            update.V.T[self.rows],
+            lambda m, k: find.V(k, self.j.at(m)) if m < bias else find.output_bias(k),
+        )
+        self._label_rows(V)
+
+        def output_sum(k: int) -> str:
+            products = "+".join(f"{V.at(m, k)}*{self.h.at(m)}" for m in range(bias))
+            return f"{products if self.all_units else find.output_sum(k)}+{V.at(bias, k)}"
+
+        maths = f"z_{{k}} = Σ_{{j}} V_{{kj}} h_{{j}} + bias{_over_all(bias, len(update.u))}"
+        z = page.vector("Sums", maths, update.z, output_sum)
+        if update.book_rule:
+            y = page.vector("Outputs", "y_{k} = f(z_{k})", update.y, lambda k: _SIGMOID.format(z.at(k)))
+            maths, slopes = "f ′(z_{k}) = y_{k} (1 − y_{k})", update.y * (1 - update.y)
+            self.output_slope = page.vector("Slopes", maths, slopes, lambda k: f"{y.at(k)}*(1-{y.at(k)})")
+        else:  # taking the largest from each z changes no share, but keeps EXP from overflowing
+            softmax = f"EXP({{}}-MAX({z.local}))/SUMPRODUCT(EXP({z.local}-MAX({z.local})))"
+            y = page.vector("Softmax", "y_{k} = exp(z_{k}) / Σ exp(z)", update.y, lambda k: softmax.format(z.at(k)))
+        high, low = f"{update.t.max():g}", f"{update.t.min():g}"
+        maths = f"t_{{k}} = {high} for the true class, else {low}"
+        t = page.vector("Targets", maths, update.t, lambda k: f"IF(EXACT({names.at(k)},TrueClass),{high},{low})")
+        if update.book_rule:
+            maths, loss = "L = ½ Σ_{k} (t_{k} − y_{k})²", f"SUMPRODUCT(({t.local}-{y.local})^2)/2"
+        else:
+            maths, loss = "L = −ln y_{true class}", f"-LN(MAX(SUMPRODUCT({t.local},{y.local}),1E-300))"
+        page.vector("Loss", maths, np.array([update.loss]), lambda _: loss)
+        self.y, self.t = y, t
+
+    def _backward(self) -> None:
+        page, update, y, t = self.page, self.update, self.y, self.t
+        rule = ". The book's rule passes back the bare error" if update.book_rule else ""
+        page.heading(f"3. Backward, from the error to each unit's δ{rule}")
+        self._class_names()
+        if update.book_rule:
+            e = page.vector("Errors", "e_{k} = t_{k} − y_{k}", update.e, lambda k: f"{t.at(k)}-{y.at(k)}")
+            maths, slope = "δ_{k} = −e_{k} f ′(z_{k})", self.output_slope
+            self.dz = page.vector("Output deltas", maths, update.dz, lambda k: f"-{e.at(k)}*{slope.at(k)}")
+            maths, sign = "r_{j} = Σ_{k} V_{kj} e_{k}", "-"
+        else:
+            e = page.vector("Errors", "δ_{k} = ∂L/∂z_{k} = y_{k} − t_{k}", update.e, lambda k: f"{y.at(k)}-{t.at(k)}")
+            self.dz, maths, sign = e, "r_{j} = Σ_{k} V_{kj} δ_{k}", ""
+        self._unit_numbers()
+        passed_back = update.passed_back[self.units]
+        r = page.vector(
+            "Error passed back", maths, passed_back, lambda m: f"SUMPRODUCT({self.V.row(m).local},{e.local})"
+        )
+        maths, deltas = f"δ_{{j}} = {sign and '−'}r_{{j}} f ′(u_{{j}})", update.du[self.units]
+        self.du = page.vector("Hidden deltas", maths, deltas, lambda m: f"{sign}{r.at(m)}*{self.slope.at(m)}")
+
+    def _new_weights(self) -> None:
+        page, update, bias = self.page, self.update, len(self.units)
+        page.heading("4. Each weight's gradient, and a step against it")
+        self._class_names()
+        gradient = np.outer(update.h[self.rows], update.dz)
+        G = page.matrix(
+            "Output gradients",
+            "G_{kj} = δ_{k} h_{j}",
+            gradient,
+            lambda m, k: self.dz.at(k) + (f"*{self.h.at(m)}" if m < bias else ""),
+        )
+        new = update.V.T[self.rows] - update.rate * gradient
+        blocks = [G, descend(page, "New output weights", "V_{kj} − η G_{kj}", new, self.V, G)]
+
+        i = page.vector("Input", "i", self.inputs + 1, self.i.at, "index")
+        page.book.text(i.part(0, i.width), "bias", "index")
+        gradient = np.outer(update.du[self.units], update.x[self.columns])
+        G = page.matrix(
+            "Hidden gradients", "G_{ji} = δ_{j} x_{i}", gradient, lambda m, n: f"{self.du.at(m)}*{self.x.at(n)}"
+        )
+        new = update.W[np.ix_(self.units, self.columns)] - update.rate * gradient
+        for block in [*blocks, G, descend(page, "New hidden weights", "W_{ji} − η G_{ji}", new, self.W, G)]:
+            self._label_rows(block)
+
+    def _choices(self, block: Block, shown: Array, count: int, style: str) -> None:
+        """The numbers of the inputs or units on show. Where there are more, the reader may type others."""
+        self.page.book.fill(block, shown + 1, style if len(shown) == count else f"chosen {style}")
+        self.page.book.allow_whole_numbers(block, count)
+
+    def _unit_numbers(self) -> None:
+        maths = _some_of("j", len(self.units), len(self.update.u))
+        self.page.vector("Hidden unit", maths, self.units + 1, self.j.at, "index")
+
+    def _class_names(self) -> Block:
+        more = len(self.classes) - COLUMNS
+        names = self.page.place("Class", f"k  ({more} more to the right)" if more > 0 else "k", 1, len(self.classes))
+        for k, name in enumerate(self.classes):
+            self.page.book.formula(names.part(0, k), f"INDEX(Classes,{k + 1})", name, "index")
+        return names
+
+    def _label_rows(self, matrix: Block) -> None:
+        count = len(self.units)
+        self.page.book.fill(matrix.part(0, -1, count), self.units + 1, "unit", map(self.j.at, range(count)))
+        if matrix.height > count:
+            self.page.book.text(matrix.part(count, -1), "bias", "unit")
+
+
+def descend(page: Page, name: str, maths: str, values: Array, weights: Block, gradients: Block) -> Block:
+    return page.matrix(name, maths, values, lambda m, n: f"{weights.at(m, n)}-LearningRate*{gradients.at(m, n)}")
+
+
+def _some_of(letter: str, shown: int, count: int) -> str:
+    return letter if shown == count else f"{letter}  ({shown} of the {count:,})"
+
+
+def _over_all(shown: int, count: int) -> str:
+    return "" if shown == count else f", over all {count:,}"
