@@ -229,6 +229,12 @@ def test_a_figure_shows_itself_in_a_notebook_and_leaves_its_settings_alone():
     assert shown["image/png"].startswith(b"\x89PNG")
 
 
+def test_the_manuals_example_runs():
+    page = (Path(__file__).parents[1] / "docs/views.md").read_text(encoding="utf-8")
+    exec(page.split("```python")[1].split("```")[0], {})
+    assert Path("eight.png").read_bytes().startswith(b"\x89PNG")
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
