@@ -132,7 +132,7 @@ def test_training_images_are_never_passed_off_as_a_test(cli, mnist):
 def test_labels_are_matched_by_name(cli, weights, mnist):
     some = mnist.test.take(slice(300)).matched_to(["9", "3"])
     write_table("some.csv", some)
-    right = mnistnn.load_model(weights("fast")).predict(some.images) == some.names
+    right = mnistnn.load_model(weights("fast")).predict(some.images).astype(str) == some.names
     assert objects(cli("evaluate", weights("fast"), "--data", "some.csv", "--json"))[0]["correct"] == right.sum()
     write_table("words.csv", Split(some.images, some.labels, ("nine", "three")))
     assert "matched by name" in cli("evaluate", weights("fast"), "--data", "words.csv", status=1).stderr

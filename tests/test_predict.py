@@ -84,7 +84,7 @@ def test_answers_as_csv_hold_no_formula(cli):
 
 
 def test_a_table_gives_a_kaggle_submission(cli, table, weights):
-    expected = mnistnn.load_model(weights("dense")).predict(table).tolist()
+    expected = mnistnn.load_model(weights("dense")).predict(table).astype(str).tolist()
     result = cli("predict", "test.csv", "--weights", weights("dense"), "-o", "out.csv", "--json", "--show", "a.png")
     assert rows_of("out.csv") == [["ImageId", "Label"], *([str(i), name] for i, name in enumerate(expected, 1))]
     assert [row["text"] for row in objects(result)] == expected

@@ -15,7 +15,9 @@ from mnistnn import MnistnnError, load_data
 from mnistnn.core import limits
 from mnistnn.core.errors import MnistnnWarning
 from mnistnn.data.dataset import Split
-from mnistnn.data.tables import read_table
+from mnistnn.data.sources import read_unlabelled
+from mnistnn.data.tables import TableFile
+from mnistnn.model.image_stats import ImageStats
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +72,13 @@ SAVINGS = {
     "BOM": lambda rows: as_text(rows[1:]).encode("utf-8-sig"),
     "UTF-16": lambda rows: as_text(rows, "\t", "\r\n").encode("utf-16"),
     "Shift-JIS": lambda rows: ("手書き数字\n" + as_text(rows).replace("label", "ラベル")).encode("cp932"),
+    "dark on light": lambda rows: as_text(label_last(cells(rows, lambda value: str(255 - value))[1:])),
+    "-1 to 1, aligned": lambda rows: as_text(cells(rows, lambda value: f"{value / 127.5 - 1:8.4f}")[1:], " ", " \n"),
+    "one-hot last": lambda rows: as_text(
+        [*row[1:], *(str(int(n == int(row[0]))) for n in range(10))] for row in rows[1:]
+    ),
+    "file names": lambda rows: as_text([[f"{index}.png" if index else "file", *row] for index, row in enumerate(rows)]),
+    "ids under any name": lambda rows: as_text(numbered(rows)).replace(",label", "Nr,Ziffer"),
     "gzip": lambda rows: gzip.compress(as_text(rows).encode()),
 }
 
@@ -93,13 +102,19 @@ def test_text_labels_stay_text_even_if_they_first_come_late(mnist, names, encodi
     assert read(as_text(arrange(rows)).encode(encoding)).names.tolist() == labels
 
 
-@pytest.mark.parametrize("inverted", [slice(None), slice(3), slice(3, None)])
-def test_inverted_ink_is_turned_back_and_mentioned(clean, inverted):
-    images = clean.images.copy()
-    images[inverted] = ~images[inverted]
-    with pytest.warns(MnistnnWarning, match="inverted"):
-        found = read(as_text(label_last(table_rows(Split(images, clean.labels, clean.classes), header=False))))
+@pytest.mark.parametrize("arrange", [list, label_last])
+def test_the_label_is_found_in_a_table_sorted_by_class(mnist, arrange):
+    some = mnist.test.take(slice(1200))
+    some = some.take(np.argsort(some.labels))
+    assert read(as_text(arrange(table_rows(some, header=False)))).names.tolist() == some.names.tolist()
+
+
+def test_emnist_as_a_table_comes_upright_with_its_letters(clean):
+    rows = table_rows(Split(clean.images.swapaxes(1, 2), clean.labels, tuple(map(str, range(1, 11)))), header=False)
+    found = read(as_text(rows), "emnist-letters-train.csv")
     assert np.array_equal(found.images, clean.images)
+    assert "".join(found.names[:5]) == "FAEBJ"
+    assert np.array_equal(read(as_text(table_rows(clean)), "emnist-upright.csv").images, clean.images)
 
 
 @pytest.mark.parametrize("cell", ["x", "", "256", "-1", "1000", "1 2", "nan", "1e99", "true", "#N/A"])
@@ -119,6 +134,9 @@ def test_other_faults_are_named(clean):
         ([rows[1][:300], *rows[2:]], "line 1 has 300 columns"),
         ([*rows[:5], [*rows[5], "7"]], "line 6 has 786 columns"),
         ([*rows[:5], ["", *rows[5][1:]]], "line 6, column 1: an empty cell is not a label"),
+        ([*rows[:5], ["NA", *rows[5][1:]]], "line 6, column 1: `NA` is not a label"),
+        ([*rows[:5], ['"5', *rows[5][1:]], *rows[6:]], "line 6 has a quote"),
+        (numbered([row[1:] for row in rows])[1:], "no labels"),
         ([*fractions, rows[1]], "line 22, column 154: .* 0 to 1"),
         ([*rows, fractions[1]], "line 22, column 154: .* 0 to 255"),
         ([row[:500] for row in rows], "500 columns"),
@@ -129,10 +147,10 @@ def test_other_faults_are_named(clean):
             read(as_text(faulty))
 
 
-def test_an_unlabelled_table_with_ids_has_no_labels(clean):
+def test_an_unlabelled_table_keeps_its_ids(clean):
     Path("test.csv").write_text(as_text(numbered([row[1:] for row in table_rows(clean)])))
-    images, names = read_table(Path("test.csv"))
-    assert names is None
+    images, ids = read_unlabelled(Path("test.csv"), ImageStats())
+    assert ids == [str(number) for number in range(20)]
     assert np.array_equal(images, clean.images)
 
 
@@ -140,7 +158,7 @@ def test_limits(clean, monkeypatch):
     with pytest.raises(MnistnnError, match="limit"):
         read("0," * 3_000_000)
     with pytest.raises(MnistnnError, match="limit"):
-        read("\n" * 1_100_000 + as_text(table_rows(clean)))
+        read("\n" * 3_100_000 + as_text(table_rows(clean)))
     monkeypatch.setattr(limits, "UNZIPPED_BYTES", 10_000)
     with pytest.raises(MnistnnError, match="limit"):
         read(gzip.compress(as_text(table_rows(clean)).encode()))
@@ -150,9 +168,7 @@ def test_limits(clean, monkeypatch):
 def test_numbers_of_every_length_are_read_as_python_reads_them(rows, width):
     rows = [[0, 9, 99, 255]] * 6 + rows
     Path("numbers.csv").write_text(as_text([[f"{value:0{width}}" for value in row] for row in rows]))
-    with warnings.catch_warnings(action="ignore", category=MnistnnWarning):
-        found = read_table(Path("numbers.csv")).images.reshape(-1, 4).tolist()
-    assert found == [[255 - value for value in row] if min(row) > 127 else row for row in rows]
+    assert TableFile(Path("numbers.csv")).read().values.tolist() == rows
 
 
 pieces = st.sampled_from(

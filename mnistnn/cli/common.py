@@ -24,7 +24,12 @@ data_option = click.option(
     "--data",
     metavar="SOURCE",
     type=click.Path(),
-    help="A data set's name, an IDX folder, an .npz, a CSV file, or a folder of pictures by class.",
+    help="A data set's name; a table, .npz, .npy or IDX file; or a folder or zip of those, or of pictures by class.",
+)
+pixels_option = click.option(
+    "--pixels",
+    metavar="LOW..HIGH",
+    help="The data's values for background and full ink, such as 0..16, or 255..0 for dark ink (default: worked out).",
 )
 config_option = click.option(
     "--config",

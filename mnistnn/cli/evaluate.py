@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mnistnn.cli.common import FILE, Finite, data_option, echo_json, json_option
+from mnistnn.cli.common import FILE, Finite, data_option, echo_json, json_option, pixels_option
 
 if TYPE_CHECKING:
     from mnistnn.model.model import Model
@@ -20,6 +20,7 @@ def _count_or_all(ctx: click.Context, param: click.Parameter, text: str) -> int 
 @click.command()
 @click.argument("weights", nargs=-1, required=True, type=FILE)
 @data_option
+@pixels_option
 @click.option(
     "--marks",
     "shown",
@@ -35,6 +36,7 @@ def _count_or_all(ctx: click.Context, param: click.Parameter, text: str) -> int 
 def evaluate(
     weights: tuple[Path, ...],
     data: str | None,
+    pixels: str | None,
     shown: int | None,
     min_score: float | None,
     ensemble: bool,
@@ -55,13 +57,13 @@ def evaluate(
 
     if output:
         _check_output(output, [*weights, *filter(None, [data])])
-    entries = score_files(weights, data)
+    entries = score_files(weights, data, pixels)
     problems = [entry.problem for entry in entries if entry.problem]
     # One cause behind every failure, such as a mistyped --data, needs no table.
     if problems and (ensemble or (len(problems) == len(entries) and len(set(map(str, problems))) == 1 and not output)):
         raise problems[0]
     if ensemble:
-        entries.append(_ensemble(entries, data))
+        entries.append(_ensemble(entries, data, pixels))
     compare(entries)
     if output:
         write_bytes(output, marks_csv(entries))
@@ -93,12 +95,13 @@ def _check_output(output: Path, inputs: list[str | Path]) -> None:
                 )
 
 
-def _ensemble(entries: "list[Entry]", data: str | None) -> "Entry":
-    from mnistnn.training.evaluation import score_ensemble, select_eval_set
+def _ensemble(entries: "list[Entry]", data: str | None, pixels: str | None) -> "Entry":
+    from mnistnn.training.evaluation import open_source, score_ensemble, select_eval_set
     from mnistnn.training.marking import Entry
 
     models = [entry.model for entry in entries if entry.model]
-    return Entry("ensemble", result=score_ensemble(models, select_eval_set(models, data, quiet=True)))
+    eval_set = select_eval_set(models, open_source(models[0], data, pixels), own=not data, quiet=True)
+    return Entry("ensemble", result=score_ensemble(models, eval_set))
 
 
 def _check_score(entry: "Entry", min_score: float, named_data: bool, several: bool) -> None:
@@ -126,6 +129,7 @@ def _fields(entry: "Entry", several: bool) -> dict[str, object]:
         "correct": result.correct,
         "total": result.total,
         "interval": result.interval,
+        "found": result.exam.split.description,
         "split": result.exam.kind,
         "left_out": {"unknown_classes": result.exam.unknown_images, "trained_on": result.exam.seen},
         **(compared if several else {}),
@@ -138,7 +142,7 @@ def _report(entries: "list[Entry]", ensemble: bool, shown: int | None) -> Iterat
 
     headline = entries[-1] if ensemble else max(entries, key=lambda entry: entry.best)
     if result := headline.result:
-        yield from [f"Scoring on {result.exam}", *result.exam.omissions, ""]
+        yield from [result.exam.split.description, f"Scoring on {result.exam}", *result.exam.omissions, ""]
         if ensemble or len(entries) == 1:
             yield from _details(result, headline.model, shown)
     if len(entries) > 1 or not result:

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from mnistnn.cli.common import FILE, data_option, note
+from mnistnn.cli.common import FILE, data_option, note, pixels_option
 
 
 @click.command()
@@ -15,13 +15,16 @@ from mnistnn.cli.common import FILE, data_option, note
     "for lines and learned-filters.",
 )
 @data_option
+@pixels_option
 @click.option(
     "--steps",
     metavar="N",
     type=click.IntRange(min=1),
     help="With --training, how many updates (default: as many as keep the workbook quick).",
 )
-def export(weights: Path, output: Path, training: bool, data: str | None, steps: int | None) -> None:
+def export(
+    weights: Path, output: Path, training: bool, data: str | None, pixels: str | None, steps: int | None
+) -> None:
     """Write a model as a workbook of live formulas, or as ONNX.
 
     A workbook has a sheet for each layer, from the pixels to the answer. Its sample images come
@@ -35,16 +38,19 @@ def export(weights: Path, output: Path, training: bool, data: str | None, steps:
     """
     from mnistnn.core.files import check_output, write_bytes
     from mnistnn.model.model import load_model
+    from mnistnn.training.evaluation import open_source
 
     kind = output.suffix.lower()
     if kind not in (".xlsx", ".onnx"):
         raise click.UsageError(f"-o {output} names no format that export writes. End it in .xlsx or .onnx.")
-    if kind == ".onnx" and (training or data or steps):
-        raise click.UsageError("--training, --data and --steps are for workbooks. Drop them, or write .xlsx.")
+    if kind == ".onnx" and (training or data or pixels or steps):
+        raise click.UsageError("--training, --data, --pixels and --steps are for workbooks. Drop them, or write .xlsx.")
     if steps and not training:
         raise click.UsageError("--steps counts the updates of a training workbook. Add --training.")
     check_output(output, [weights, data] if data else [weights])
     model = load_model(weights)
+    source = open_source(model, data, pixels) if data or pixels else None
+    check_output(output, source.files if source else [])
 
     if kind == ".onnx":
         from mnistnn.export.onnx import to_onnx
@@ -53,10 +59,10 @@ def export(weights: Path, output: Path, training: bool, data: str | None, steps:
     elif training:
         from mnistnn.export.workbook.training import training_workbook
 
-        content = training_workbook(model, data, steps)
+        content = training_workbook(model, source, steps)
     else:
         from mnistnn.export.workbook.inference import inference_workbook
 
-        content = inference_workbook(model, data)
+        content = inference_workbook(model, source)
     write_bytes(output, content)
     note(f"Wrote {output} ({len(content) / 1000:,.0f} kB).")

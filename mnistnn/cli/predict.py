@@ -38,10 +38,10 @@ def predict(
     A file that cannot be read is reported, the rest are still read, and the exit status is 1.
     """
     from mnistnn.core.errors import MnistnnError
-    from mnistnn.data.tables import is_table
+    from mnistnn.data.sources import holds_rows
 
     paths, failed = _expanded(files, show)
-    tables = {path for path in paths if is_table(path)}
+    tables = {path for path in paths if holds_rows(path)}
     pictures = [path for path in paths if path not in tables]
     if output and tables and pictures:
         raise click.UsageError("-o writes the answers for tables or for pictures. Read them separately.")
@@ -102,11 +102,11 @@ def _with_first_opened(paths: list[Path]) -> "list[Path | Picture]":
 
 def _read_table(path: Path, model: "Model") -> "Reading | MnistnnError":
     from mnistnn.core.errors import MnistnnError
-    from mnistnn.data.tables import read_table
+    from mnistnn.data.sources import read_unlabelled
     from mnistnn.handwriting.reading import Reading, read_images
 
     try:
-        images = read_table(path).images
+        images = read_unlabelled(path, model.metadata.image_stats)[0]
         model.check_shape(images.shape[1:], path)
     except MnistnnError as error:
         return error

@@ -11,6 +11,7 @@ from mnistnn.cli.common import (
     echo_json,
     json_option,
     note,
+    pixels_option,
     progress_bar,
     setting_value,
 )
@@ -43,6 +44,7 @@ def _grid(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) ->
 )
 @click.option("--seeds", metavar="N", type=click.IntRange(min=1), default=3, help="Runs of each setting (default 3).")
 @data_option
+@pixels_option
 @classes_option
 @click.option(
     "--validation",
@@ -66,6 +68,7 @@ def sweep(
     grid: dict[str, list[Any]],
     seeds: int,
     data: str | None,
+    pixels: str | None,
     jobs: int | None,
     dask: str | None,
     output: Path,
@@ -88,7 +91,7 @@ def sweep(
     from mnistnn.views.sweep import summary, to_csv, to_png
 
     base = load_recipe(config or "book", **{key: value for key, value in settings.items() if value is not None})
-    dataset = load_data(data or base.data.source)
+    dataset = load_data(data or base.data.source, pixels=pixels)
     plan = Sweep(base, dataset, grid, seeds, output)
     total = len(plan.settings) * seeds
     earlier = total - len(plan.waiting)

@@ -15,6 +15,7 @@ from mnistnn.cli.common import (
     echo_json,
     json_option,
     note,
+    pixels_option,
     progress_bar,
     setting_value,
 )
@@ -59,6 +60,7 @@ def _settings(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]
 )
 @click.option("--seed", metavar="N", type=click.IntRange(0, 2**63 - 1), default=0, help="The random seed (default 0).")
 @data_option
+@pixels_option
 @classes_option
 @click.option("--per-class", metavar="N", type=_COUNT, help="Learn only the first N images of each class.")
 @click.option(
@@ -91,6 +93,7 @@ def _settings(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]
 def train(
     config: str | None,
     data: str | None,
+    pixels: str | None,
     seed: int,
     start: Path | None,
     threads: int | None,
@@ -117,11 +120,13 @@ def train(
     earlier = load_model(start) if start else None
     # Going on can make a model worse, so the one that it starts from is never lost.
     keep_earlier = output is None or bool(start and start.is_file() and path.is_file() and path.samefile(start))
-    if misplaced := more_settings.keys() & {"seed", "start", "threads", "recipe", "data"}:
+    if misplaced := more_settings.keys() & {"seed", "start", "threads", "recipe", "data", "pixels"}:
         raise click.UsageError(f"`{misplaced.pop()}` is no recipe key for --set.")
-    training = Training.prepare(config, data, seed=seed, start=earlier, threads=threads, **settings | more_settings)
+    training = Training.prepare(
+        config, data, pixels=pixels, seed=seed, start=earlier, threads=threads, **settings | more_settings
+    )
     model, dataset = training.model, training.plan.dataset
-    check_output(path, inputs=[Path(dataset.source).expanduser()])
+    check_output(path, inputs=dataset.files)
     eval_set = select_eval_set([model], dataset, quiet=True) if dataset.test else None  # a fault in it should show now
 
     if eval_set and eval_set.kind == "training":
@@ -175,6 +180,7 @@ def _run(training: "Training", interrupts: list[int]) -> None:
     recipe, length = training.model.metadata.recipe, training.plan.length
     weights = sum(array.size for array in training.model.network.parameters.values())
     source = Path(training.plan.dataset.source).name
+    note(training.plan.dataset.train.description)
     note(f"Training {recipe.name} ({weights:,} weights) on {len(training.plan.distinct):,} images of {source}")
     for adaptation in training.plan.notes:
         note(adaptation)

@@ -1,10 +1,14 @@
-import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from mnistnn.cli.common import FILE, data_option
+from mnistnn.cli.common import FILE, data_option, pixels_option
+
+if TYPE_CHECKING:
+    from mnistnn.data.dataset import Dataset
 
 VIEWS = {
     "data": "the images of each class as the network gets them; needs no WEIGHTS",
@@ -34,6 +38,7 @@ _REPORT, _PLOT = (".html", ".htm"), (".png", ".svg", ".pdf")
     help="Draw this one view instead of the report.",
 )
 @data_option
+@pixels_option
 @click.option(
     "--image",
     metavar="N",
@@ -48,7 +53,12 @@ _REPORT, _PLOT = (".html", ".htm"), (".png", ".svg", ".pdf")
     help="An .html for the report (default report.html); a .png, .svg or .pdf for a view (default VIEW.png).",
 )
 def visualize(
-    weights: tuple[Path, ...], view: str | None, data: str | None, image: int | None, output: Path | None
+    weights: tuple[Path, ...],
+    view: str | None,
+    data: str | None,
+    pixels: str | None,
+    image: int | None,
+    output: Path | None,
 ) -> None:
     """Write a one-file HTML report, or draw one view.
 
@@ -57,7 +67,9 @@ def visualize(
     Without -o, an earlier file of the default name moves to a numbered name.
     """
     from mnistnn.core.files import check_output, write_whole
+    from mnistnn.data.sources import load_data
     from mnistnn.model.model import load_model
+    from mnistnn.training.evaluation import open_source
     from mnistnn.views.context import ViewContext
     from mnistnn.views.labels import file_name
 
@@ -74,28 +86,34 @@ def visualize(
         raise click.UsageError(f"-o {path}: the report is an .html file. For a picture, add --show VIEW.")
     if image is not None and view not in _ONE_IMAGE:
         raise click.UsageError(f"--image goes with --show {', '.join(_ONE_IMAGE[:-1])} or {_ONE_IMAGE[-1]}.")
-    check_output(path, _inputs(weights, data) if output else ())
+    source = None
+    if weights and (data or pixels):
+        source = open_source(load_model(weights[0]), data, pixels)
+    elif data:
+        source = load_data(data, pixels=pixels)
+    check_output(path, _inputs(weights, source) if output else ())
 
     if view:
         from mnistnn.views.figure import save_figure
         from mnistnn.views.plots import plot
 
-        save_figure(plot(view, weights, data, image=image), path, keep_earlier=not output)
+        save_figure(plot(view, weights, source, image=image), path, keep_earlier=not output)
     else:
         from mnistnn.views.report import report
 
-        page = report(ViewContext(load_model(weights[0]), file_name(weights[0]), data)).encode(errors="replace")
+        page = report(ViewContext(load_model(weights[0]), file_name(weights[0]), source)).encode(errors="replace")
         with write_whole(path, keep_earlier=not output) as file:
             file.write(page)
     click.echo(f"Wrote {path}")
 
 
-def _inputs(weights: tuple[Path, ...], data: str | None) -> Iterator[Path]:
-    """The weights, their own data and the --data, with every picture in a folder of data."""
-    from mnistnn.handwriting.picture import pictures_in
+def _inputs(weights: tuple[Path, ...], source: "Dataset | None") -> Iterator[Path]:
+    """The weights, and the files of their own data and of the --data."""
+    from mnistnn.core.errors import MnistnnError
     from mnistnn.model.model import load_model
+    from mnistnn.training.evaluation import open_source
 
-    yield from weights
-    for source in filter(None, [data, *(load_model(path).metadata.source for path in weights)]):
-        path = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib would refuse a file named ~x.csv)
-        yield from pictures_in(path) if path.is_dir() else [path]
+    yield from [*weights, *(source.files if source else [])]
+    for path in weights:
+        with suppress(MnistnnError):  # many views need no data
+            yield from open_source(load_model(path), None).files

@@ -5,34 +5,62 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from gzip import BadGzipFile
+from importlib.util import find_spec
+from io import BufferedReader, BytesIO
 from pathlib import Path
 from tokenize import TokenError
-from typing import IO, Any, cast
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
-from isal import igzip, isal_zlib
 from numpy.lib import format as npy
 
 from mnistnn.core import limits
 from mnistnn.core.errors import MnistnnError
 from mnistnn.nn.layers import Array
 
+if TYPE_CHECKING or not find_spec("isal"):
+    import gzip
+    import zlib as inflate
+else:  # the same interface, and MNIST opens in 0.09 s instead of 0.15; not built for every platform
+    from isal import igzip as gzip
+    from isal import isal_zlib as inflate
+
+crc32 = inflate.crc32
+File = Path | zipfile.Path  # on the disk, or within a zip
+
 GZIP_MAGIC = b"\x1f\x8b"
 CHUNK_BYTES = 1 << 20
 
 
 @contextmanager
-def open_unzipped(path: Path) -> Iterator[IO[bytes]]:
+def open_unzipped(path: File) -> Iterator[IO[bytes]]:
     """The file's content, unzipped if it is gzip. Its first bytes decide, since names mislead."""
     try:
-        with path.open("rb") as file:
-            zipped = file.peek(2).startswith(GZIP_MAGIC)
-            yield cast(IO[bytes], cast(Any, igzip).IGzipFile(fileobj=file)) if zipped else file
-    except (EOFError, BadGzipFile, cast(type[Exception], isal_zlib.error)):
+        with cast(BufferedReader, path.open("rb")) as file:
+            yield cast(IO[bytes], gzip.open(file)) if file.peek(2).startswith(GZIP_MAGIC) else file
+    except (EOFError, gzip.BadGzipFile, inflate.error, zlib.error):
         raise MnistnnError(f"{path} is a damaged or cut gzip file. Download or copy it again.") from None
+    except (zipfile.BadZipFile, RuntimeError) as error:  # also for a password, or an unknown compression
+        raise MnistnnError(f"Cannot read {path}: {error}. Unpack the zip with another program.") from None
     except OSError as error:
         raise MnistnnError(f"Cannot read {path}: {error.strerror or error}.") from None
+
+
+def read_whole(path: File) -> bytes:
+    content = BytesIO()
+    with open_unzipped(path) as stream:
+        while content.write(stream.read(CHUNK_BYTES)):
+            check_size(path, content.tell())
+    return content.getvalue()
+
+
+def describe(start: bytes) -> str | None:
+    """What has arrived in place of data, judging by its first bytes."""
+    if start.lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!doctype", b"<html", b"<head", b"<body")):
+        return "an HTML page"
+    if start.startswith(b"version https://git-lfs"):
+        return "a Git LFS pointer"
+    return None if start else "empty"
 
 
 def check_size(name: object, size: int) -> None:
@@ -54,8 +82,36 @@ def read_values(stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype[Any],
     return np.frombuffer(content, dtype).reshape(shape)
 
 
+class NpyHeader(NamedTuple):
+    shape: tuple[int, ...]
+    by_column: bool
+    dtype: np.dtype[Any]
+
+
+def read_npy_header(stream: IO[bytes], name: object) -> NpyHeader:
+    try:
+        old = npy.read_magic(stream) == (1, 0)
+        header = NpyHeader(*(npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(stream))
+    except (ValueError, TypeError, SyntaxError, TokenError):  # NumPy has no one error for a damaged header
+        raise MnistnnError(f"{name} is damaged or cut short. Use another copy.") from None
+    if min(header.shape, default=0) < 0 or not header.dtype.itemsize:
+        raise MnistnnError(f"{name} is damaged: no array has its shape and type. Use another copy.")
+    return header
+
+
+def read_npy(stream: IO[bytes], name: object, most_bytes: int = limits.UNZIPPED_BYTES) -> Array:
+    """Never with pickle."""
+    shape, by_column, dtype = read_npy_header(stream, name)
+    if dtype.hasobject:
+        raise MnistnnError(f"{name} is pickled, which is unsafe to open. Save plain arrays, as with .astype(str).")
+    if most_bytes < math.prod(shape) * dtype.itemsize <= limits.UNZIPPED_BYTES:
+        raise MnistnnError(f"{name} has the shape {shape}, too large for its place. Use another copy.")
+    values = read_values(stream, shape[::-1] if by_column else shape, dtype, name)
+    return values.T if by_column else values
+
+
 class Npz:
-    """An `.npz` file, read one array at a time and never with pickle."""
+    """An `.npz` file, read one array at a time."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -63,27 +119,17 @@ class Npz:
             self.names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
 
     def read(self, name: str, most_bytes: int = limits.UNZIPPED_BYTES) -> Array:
-        where = f"{self.path}: `{name}`"
         with self._open() as archive, archive.open(f"{name}.npy") as member:
-            old = npy.read_magic(member) == (1, 0)
-            shape, fortran, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(member)
-            if dtype.hasobject:
-                raise MnistnnError(f"{where} is pickled, which is unsafe to open. Save plain arrays instead.")
-            if most_bytes < math.prod(shape) * dtype.itemsize <= limits.UNZIPPED_BYTES:
-                raise MnistnnError(f"{where} has the shape {shape}, too large for its place. Use another copy.")
-            values = read_values(member, shape[::-1] if fortran else shape, dtype, where)
-            return values.T if fortran else values
+            return read_npy(member, f"{self.path}: `{name}`", most_bytes)
 
     @contextmanager
     def _open(self) -> Iterator[zipfile.ZipFile]:
-        # zipfile and NumPy have no one error for a damaged file.
-        damage = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, SyntaxError, TokenError)
         try:
             with zipfile.ZipFile(self.path) as archive:
                 yield archive
-        except (*damage, TypeError):
-            raise MnistnnError(
-                f"{self.path} is not an .npz file, or is damaged or cut short. Use another copy."
-            ) from None
+        except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError):
+            with open_unzipped(self.path) as stream:
+                fault = describe(stream.read(64)) or "not an .npz file, or is damaged or cut short"
+            raise MnistnnError(f"{self.path} is {fault}. Use another copy.") from None
         except OSError as error:
             raise MnistnnError(f"Cannot read {self.path}: {error.strerror or error}. Check the name.") from None

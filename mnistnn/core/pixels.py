@@ -1,62 +1,280 @@
-"""Other people's pixel values, brought to ours: whole numbers, 0 for background and 255 for ink."""
+"""Other people's pixel values, brought to ours: bytes, with 0 for background and 255 for ink.
+
+`settle` finds the format of a whole data set, and `recognise` that of images which come later.
+No image of a set is ever treated differently from the others.
+"""
 
 import math
+from collections.abc import Callable
+from typing import Literal, NamedTuple
 
+import msgspec
 import numpy as np
+from msgspec.structs import replace
+from numpy.typing import ArrayLike
 
 from mnistnn.core.errors import MnistnnError, warn
 from mnistnn.nn.layers import Array
 
+PixelRange = str | tuple[float, float]  # as a user gives it: "255..0" or (255, 0)
+Place = Callable[[int, int], str]  # says where a pixel is, given its image and its index in that image
+# How a picture becomes an image: the reader finds the writing in it, or only if it has another size, or never.
+Pictures = Literal["writing", "same size", "whole"]
+
+MANY = 16  # images; fewer say too little about their own format
+_USUAL_TOPS = 1, 16, 255  # of scales that start at 0
+_SAMPLE = 1024  # images that are looked at closely
 _CHUNK = 1 << 20  # values converted at a time, so that the memory needed stays constant
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R 601, as in Pillow
 
 
-def as_images(values: Array, origin: object) -> Array:
-    """(count, height, width) of uint8, from images or flat rows of 0 to 255 or 0 to 1."""
+class Levels(NamedTuple):
+    """Four grey levels of a typical image, from 0 for background to 1 for ink. The defaults are MNIST's."""
+
+    least: float = 0
+    border: float = 0
+    mean: float = 0.13
+    most: float = 1
+
+
+class PixelFormat(msgspec.Struct, frozen=True):
+    """How a data set's values become the network's. A model keeps that of its training images."""
+
+    background: float = 0
+    ink: float = 255
+    transposed: bool = False  # its flat rows run down the columns, as EMNIST's do
+    levels: Levels | None = Levels()  # None if they are unknown, and may be unlike MNIST's
+    uniform: bool = True  # every image lies on the same plain ground, so even one shows its polarity
+    pictures: Pictures = "writing"
+
+    def __post_init__(self) -> None:
+        if not 1e-30 < abs(self.ink - self.background) < 1e30:
+            raise ValueError("background and ink must be two different numbers")
+
+    def __str__(self) -> str:
+        inverted, upright = " (dark on light, inverted)" * (self.ink < self.background), ", set upright"
+        return f"pixels {self.background:.6g}..{self.ink:.6g}{inverted}{upright * self.transposed}"
+
+    def convert(self, values: Array) -> Array:
+        """(count, height, width) of uint8. Values beyond background or ink are clipped."""
+        if values.dtype == np.uint8 and (self.background, self.ink) == (0, 255):
+            return values
+        images, step = np.empty(values.shape, np.uint8), max(1, _CHUNK // math.prod(values.shape[1:]))
+        for start in range(0, len(values), step):
+            images[start : start + step] = np.rint(self.share(values[start : start + step]).clip(0, 1) * 255)
+        return images
+
+    def upright(self, images: Array) -> Array:
+        return np.ascontiguousarray(images.swapaxes(1, 2)) if self.transposed else images
+
+    def share(self, values: Array) -> Array:
+        """Of the way from background to ink."""
+        shares: Array = np.subtract(values, self.background, dtype=np.result_type(values, np.float32))
+        return shares / (self.ink - self.background)
+
+    def measure(self, values: Array) -> Levels:
+        sample = self.share(scattered(values))
+        each = sample.min(axis=(1, 2)), median(_border(sample)), sample.mean(axis=(1, 2)), sample.max(axis=(1, 2))
+        return Levels(*(round(float(median(level)), 3) for level in each))
+
+
+def as_array(array: ArrayLike, origin: object) -> Array:
+    try:
+        values = np.asarray(array)
+        return values.astype(np.float32) if values.dtype.hasobject else values  # a DataFrame of mixed types
+    except (TypeError, ValueError):
+        raise MnistnnError(f"{origin} is not an array of numbers. Give images of one size.") from None
+
+
+def as_grey(array: ArrayLike, origin: object) -> Array:
+    """(count, height, width), from flat rows or from images with their channels first or last."""
+    values = as_array(array, origin)
     if values.dtype.kind not in "buif" or not values.size:
-        raise MnistnnError(f"{origin} holds no pixel values. Give it numbers from 0 to 255.")
-    if values.ndim == 4 and 1 in (values.shape[1], values.shape[3]):
-        values = values[..., 0] if values.shape[3] == 1 else values[:, 0]
+        raise MnistnnError(f"{origin} holds no pixel values. Give it numbers, such as 0 to 255.")
+    if values.ndim == 4 and values.shape[3] > 4:
+        values = np.moveaxis(values, 1, 3)
+    if values.ndim == 4 and values.shape[3] in (1, 3, 4):
+        values = _without_colour(values)
     if values.ndim == 2 and (side := math.isqrt(values.shape[1])) ** 2 == values.shape[1]:
         values = values.reshape(-1, side, side)
     if values.ndim != 3:
-        raise MnistnnError(f"{origin} has the shape {values.shape}. Grey images (count, height, width) are needed.")
-    # Bytes that go past 1 anywhere are pixels already, and the first image nearly always does.
-    if values.dtype == np.uint8 and values[0].max() > 1:
-        return values
-    low, high = values.min(), values.max()
-    if not 0 <= low <= high <= 255:
-        raise MnistnnError(f"{origin} has values from {low} to {high}. Scale them to 0-255 or to 0-1.")
-    images = np.empty(values.shape, np.uint8)
-    step = max(1, _CHUNK // values[0].size)
-    for start in range(0, len(values), step):
-        images[start : start + step] = to_bytes(values[start : start + step], 1 if high <= 1 else 255)
-    return images
+        raise MnistnnError(
+            f"{origin} has the shape {np.shape(array)}. Reshape it to (count, height, width), "
+            "or for colour to (count, height, width, 3)."
+        )
+    return values
 
 
-def to_bytes(values: Array, full_ink: int) -> Array:
-    if values.dtype.kind != "f" and full_ink == 255:
-        return values.astype(np.uint8)
-    result: Array = np.rint(values * np.float32(255 / full_ink)).astype(np.uint8)
-    return result
+def given_format(pixels: PixelRange) -> PixelFormat:
+    """From `--pixels`: LOW..HIGH, which `,transposed` may follow."""
+    try:
+        ends = pixels.removesuffix(",transposed").split("..") if isinstance(pixels, str) else pixels
+        background, ink = map(float, ends)
+        return PixelFormat(background, ink, str(pixels).endswith(",transposed"), uniform=False)
+    except (TypeError, ValueError):
+        raise MnistnnError(
+            f"--pixels takes the value of the background and that of full ink, such as 0..16 or 255..0, not {pixels}."
+        ) from None
 
 
-def with_dark_background(images: Array, origin: object) -> Array:
-    """Turns dark ink on light paper into light ink on dark, in place."""
-    inverted = _has_light_border(images)
-    if inverted.mean() > 0.5:
-        # In such a file, an image whose ink hides much of its border is inverted like the others.
-        np.invert(images, out=images)
-        exceptions = _has_light_border(images)
-        inverted = ~exceptions
-    else:
-        exceptions = inverted
-    images[exceptions] = ~images[exceptions]
-    if inverted.any():
-        warn(f"{origin}: {inverted.sum():,} of {len(images):,} images are dark on light, so they were inverted.")
-    return images
+def settle(values: Array, origin: object, given: PixelFormat | None = None, place: Place | None = None) -> PixelFormat:
+    """The format of a whole data set, unless it is `given`, with the levels of its images."""
+    place = place or numbered(origin)
+    if given:
+        check_finite(values, place)
+    ground = _Ground.of(values)
+    found = given or _from_ground(ground, _find_scale(values, place))
+    if not given and ground.plain and (odd := np.count_nonzero(ground.side == -ground.usual_side)):
+        warn(
+            f"{origin}: {odd / len(ground.side):.0%} of the images look like negatives of the others, and stay so. "
+            "If that is a mistake, invert them in the source."
+        )
+    on_a_ground = np.count_nonzero(ground.side) * 2 > len(ground.side)
+    return replace(found, levels=found.measure(values), pictures="writing" if on_a_ground else "whole")
 
 
-def _has_light_border(images: Array) -> Array:
-    sides = images[:, 0], images[:, -1], images[:, :, 0], images[:, :, -1]
-    light = sum(np.count_nonzero(side > 127, axis=1) for side in sides)
-    return np.asarray(light > 0.9 * sum(side.shape[1] for side in sides))
+def recognise(values: Array, known: PixelFormat, origin: object, many: bool, place: Place | None = None) -> PixelFormat:
+    """The format of images that come after the training images, whose format is `known`.
+
+    They may be in that format, or converted already (to 255 or to 1): the reading that makes them most
+    like the training images wins. Failing that, images on a plain ground can show a format of their own.
+    """
+    scale = _find_scale(values, place or numbered(origin))
+    expected = np.array(known.levels or Levels())
+    readings = [(known, expected), *((replace(known, background=0, ink=ink), expected.clip(0, 1)) for ink in (255, 1))]
+    offsets = [(reading, reading.measure(values) - levels) for reading, levels in readings]
+    best, offset = min(offsets, key=lambda pair: np.abs(pair[1]).sum())
+    least, border, _, most = offset
+    too_wide = least < -0.5 or most > 0.5
+    too_faint = many and known.levels is not None and most - least < -0.5 * (expected[3] - expected[0])
+
+    plain = abs(expected[1]) < 0.1 and (known.uniform or many)
+    if plain and (too_wide or too_faint or abs(border) > 0.05) and (ground := _Ground.of(values)).plain:
+        own = _from_ground(ground, scale)
+        if known.levels or too_wide or own.ink < own.background:  # else its own ground may have been grey
+            return replace(known, background=own.background, ink=own.ink)
+    if too_wide or (too_faint and most < -0.75 * expected[3]):
+        raise MnistnnError(
+            f"{origin} has values from {values.min():g} to {values.max():g}, but the training images had {known}. "
+            "Give the scale with --pixels LOW..HIGH (in Python, pixels=)."
+        )
+    return best
+
+
+def rows_are_transposed(values: Array) -> bool:
+    """For rows that are expected to be. Many may show otherwise, since writing is taller than it is wide."""
+    sample = scattered(values).astype(np.float32)
+    ink = np.abs(sample - median(_border(sample))[:, None, None]).sum(axis=0) + 1e-9
+    height, width = (np.cov(np.arange(len(profile)), aweights=profile, ddof=0) for profile in (ink.sum(1), ink.sum(0)))
+    return len(values) < MANY or bool(height < 1.1 * width)
+
+
+def check_finite(values: Array, place: Place) -> None:
+    if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
+        image, pixel = divmod(int(finite.argmin()), values[0].size)
+        raise MnistnnError(f"{place(image, pixel)}: `{values[image].flat[pixel]}` is not a number. Mend that value.")
+
+
+def median(values: Array) -> Array:
+    """Along the last axis. NumPy's own would first import its masked arrays, which slows every start."""
+    return np.sort(values)[..., values.shape[-1] // 2]
+
+
+class _Scale(NamedTuple):
+    ends: tuple[float, float]  # 0 and 255, or the like
+    usual: tuple[float, float]  # the least and the greatest value, leaving out the most extreme images
+
+
+def _find_scale(values: Array, place: Place) -> _Scale:
+    """Most images decide, so that one stray value cannot. It is refused if it lies outside their scale."""
+    lows, highs = (extreme(values, axis=(1, 2)).astype(float) for extreme in (np.min, np.max))
+    if not np.isfinite(highs - lows).all():
+        check_finite(values, place)
+    drawn = highs > lows if (highs > lows).any() else slice(None)  # a blank image says nothing
+    odd = math.ceil(len(lows[drawn]) / 100) if len(lows[drawn]) >= MANY else 0
+    low, high = float(np.sort(lows[drawn])[odd]), float(np.sort(highs[drawn])[-1 - odd])
+    ends = next(((0, top) for top in _USUAL_TOPS if -0.003 * top <= low and high <= 1.003 * top), None)
+    slack = 0.003 * ends[1] if ends else high - low  # on a scale of the data's own, only what is far out is stray
+    bottom, top = ends or (low, high)
+    stray = (lows < bottom - slack) | (highs > top + slack)
+    if ends == (0, 255) and values.dtype.kind == "f" and (faint := (highs > 0) & (highs <= 1)).any():
+        stray[faint] |= (values[faint] % 1).any(axis=(1, 2))  # an image of 0 to 1 among those of 0 to 255
+    for image in np.flatnonzero(stray)[:1]:
+        flat = values[image].ravel().astype(float)
+        outside = (flat < bottom - slack) | (flat > top + slack)
+        pixel = int((outside if outside.any() else flat % 1 > 0).argmax())
+        raise MnistnnError(
+            f"{place(image, pixel)}: `{flat[pixel]:g}` is not on the others' scale of {bottom:g} to {top:g}. "
+            "Mend that value, or give the scale with --pixels LOW..HIGH."
+        )
+    if ends and (high > top / 4 or high == low):
+        return _Scale(ends, (low, high))
+    least, most = float(lows.min()), float(highs.max())
+    return _Scale((least, most if most > least else least + 1), (low, high))
+
+
+class _Ground(NamedTuple):
+    """What a sample of images lies on. Each field has one value for each image that is not blank."""
+
+    level: Array  # the median of its border
+    contrast: Array  # its greatest value less its least
+    side: Array  # 1 if it is light on a plain dark ground, -1 if dark on a plain light one, and otherwise 0
+
+    @classmethod
+    def of(cls, values: Array) -> "_Ground":
+        sample = scattered(values).astype(np.float64)
+        sample = sample[np.ptp(sample, axis=(1, 2)) > 0]
+        border, least, contrast = _border(sample), sample.min(axis=(1, 2)), np.ptp(sample, axis=(1, 2))
+        level = median(border)
+        flat = (np.abs(border - level[:, None]) < 0.1 * contrast[:, None]).mean(axis=1) > 0.6
+        height = (level - least) / contrast
+        return cls(level, contrast, flat * ((height < 1 / 3).astype(int) - (height > 2 / 3)))
+
+    @property
+    def usual_side(self) -> int:
+        return 1 if self.side.sum() >= 0 else -1
+
+    @property
+    def plain(self) -> bool:
+        """Whether nearly all have a plain ground, and most the same way round. Photos and X-rays do not."""
+        count = len(self.side)
+        return bool(np.count_nonzero(self.side) > 0.9 * count and (self.side == self.usual_side).sum() > 0.75 * count)
+
+
+def _from_ground(ground: _Ground, scale: _Scale) -> PixelFormat:
+    """A plain ground becomes the background, and the far end of the values the ink."""
+    if not ground.plain:
+        return PixelFormat(*scale.ends, uniform=False)
+    side = ground.usual_side
+    (background, ink), darkest_ink = scale.ends[::side], scale.usual[::side][1]
+    if (ground.side == -side).any():
+        return PixelFormat(background, ink, uniform=False)
+    # The typical ground, unless that would take much from an image whose own lies further from the ink.
+    level = side * float(min(median(side * ground.level), (side * ground.level + ground.contrast / 4).min()))
+    span = abs(ink - background)
+    if abs(level - background) > 0.003 * span or abs(darkest_ink - ink) > span / 4:
+        background, ink = level, darkest_ink
+    alike = ground.side.all() and np.ptp(ground.level) < 0.1 * abs(ink - background)
+    return PixelFormat(background, ink, uniform=bool(alike))
+
+
+def _without_colour(values: Array) -> Array:
+    if values.shape[3] == 1:
+        return values[..., 0]
+    if values.shape[3] == 4 and (values[..., :3] == values.flat[0]).all():
+        return values[..., 3]  # one colour on a transparent canvas
+    grey: Array = np.einsum("...c,c", values[..., :3], _LUMA)
+    return grey if values.dtype.kind in "bf" else np.rint(grey).astype(values.dtype)
+
+
+def scattered(values: Array, count: int = _SAMPLE) -> Array:
+    """At most `count` from all over. Steps of the golden ratio cannot fall in with classes that take turns."""
+    return values if len(values) <= count else values[(np.arange(count) * 0.6180339887 % 1 * len(values)).astype(int)]
+
+
+def _border(images: Array) -> Array:
+    return np.concatenate([images[:, 0], images[:, -1], images[:, :, 0], images[:, :, -1]], axis=1)
+
+
+def numbered(origin: object) -> Place:
+    return lambda image, pixel: f"{origin}, image {image + 1:,}"

@@ -2,16 +2,21 @@
 
 import hashlib
 import math
-import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from pathlib import Path
 
 import numpy as np
-from isal import isal_zlib
+from numpy.typing import ArrayLike
 
-from mnistnn.core import limits
+from mnistnn.core.array_files import File, crc32
 from mnistnn.core.errors import MnistnnError, listing
+from mnistnn.core.pixels import PixelFormat, PixelRange, given_format
+from mnistnn.data.file_kinds import on_disk
+from mnistnn.data.intake import Raw, Reader, convert, convert_like
+from mnistnn.data.labels import class_name, find_classes, unpadded
+from mnistnn.model.image_stats import ImageStats
 from mnistnn.nn.layers import Array
 
 
@@ -20,19 +25,27 @@ class Split:
     images: Array  # (count, height, width) of uint8; 0 is background and 255 is ink
     labels: Array  # (count,) of positions in `classes`
     classes: tuple[str, ...]
+    pixels: PixelFormat = field(default_factory=PixelFormat)  # as its source had them
+    description: str = ""  # what was found in its source, in one line
 
     @classmethod
-    def from_names(cls, images: Array, names: Array, origin: object) -> "Split":
-        """From one class name (or number) for each image."""
-        if len(names) != len(images) or not len(images):
-            raise MnistnnError(f"{origin} has {len(images):,} images and {len(names):,} labels. Check the files.")
-        distinct = np.unique(names)
-        if len(distinct) > limits.CLASSES:
-            raise MnistnnError(f"{origin} has more than {limits.CLASSES:,} different labels. Are they classes?")
-        spelt = [class_name(name) for name in distinct.tolist()]
-        classes = tuple(sorted(set(spelt), key=natural_order))
-        labels = renumber(np.searchsorted(distinct, names), spelt, classes)
-        return cls(images, labels, classes)
+    def of(cls, raw: Raw, images: Array, pixels: PixelFormat) -> "Split":
+        """From a reader's labels, and its images once they are converted."""
+        labels, classes = find_classes(
+            np.asarray(raw.labels), len(images), raw.origin, raw.label_place, raw.named_by_user
+        )
+        if entry := raw.published:
+            numbers = [str(entry.first_label + place) for place in range(len(entry.classes))]
+            if set(classes) <= set(numbers):
+                labels, classes = renumber(labels, classes, numbers), entry.classes
+            elif raw.pixels:
+                raise MnistnnError(f"{raw.origin} has labels that its data set does not have. Download it again.")
+        found = "photos of writing, each cropped and centred" if raw.pictures == "writing" else pixels
+        file = Path(raw.origin)
+        name = f"{file.parent.name} ({file.stem})" if file.parent.suffix == ".npz" else file.name
+        size = "x".join(map(str, images.shape[1:]))
+        told = f"Read {len(images):,} images of {size} in {len(classes):,} classes from {name}: {found}"
+        return cls(images, labels, classes, pixels, told)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -51,7 +64,7 @@ class Split:
     @property
     def fingerprint(self) -> int:
         """Tells these images from others, under whatever name or format they come."""
-        return isal_zlib.crc32(np.ascontiguousarray(self.images).data)
+        return crc32(np.ascontiguousarray(self.images).data)
 
     @cached_property
     def hashes(self) -> Array:
@@ -65,12 +78,12 @@ class Split:
         return hashes
 
     def take(self, chosen: Array | slice) -> "Split":
-        return Split(self.images[chosen], self.labels[chosen], self.classes)
+        return replace(self, images=self.images[chosen], labels=self.labels[chosen])
 
     def matched_to(self, classes: Sequence[str]) -> "Split":
         """Only the images of `classes`, numbered in that order. Classes are matched by name."""
         labels = renumber(self.labels, self.classes, classes)
-        matched = Split(self.images, labels, tuple(classes))
+        matched = replace(self, labels=labels, classes=tuple(classes))
         return matched if labels.min() >= 0 else matched.take(labels >= 0)
 
     def first_per_class(self, count: int) -> "Split":
@@ -103,6 +116,12 @@ class Dataset:
     source: str  # a name or a whole path, from which `load_data` finds it again
     read_train: Callable[[], Split] | None
     read_test: Callable[[], Split] | None = None
+    inputs: Sequence[File] = field(default=(), repr=False)
+
+    @cached_property
+    def files(self) -> list[Path]:
+        """Every file on the disk that it reads, so that no output need overwrite one."""
+        return list(dict.fromkeys(map(on_disk, self.inputs)))
 
     @cached_property
     def train(self) -> Split:
@@ -116,34 +135,38 @@ class Dataset:
         return self.read_test() if self.read_test else None
 
     @classmethod
-    def from_arrays(cls, images: Array, labels: Array) -> "Dataset":
-        """From images of 0 to 255 (or floats of 0 to 1) and one label for each."""
-        from mnistnn.core.pixels import as_images
-
-        split = Split.from_names(as_images(np.asarray(images), "The array"), np.asarray(labels), "The data")
+    def from_arrays(cls, images: ArrayLike, labels: ArrayLike, *, pixels: PixelRange | None = None) -> "Dataset":
+        """From images and one label for each. `pixels` gives their background and full ink, if need be."""
+        raw = Raw("The array", images, labels)
+        split = Split.of(raw, *convert(raw, None if pixels is None else given_format(pixels), None))
         return cls("(arrays)", lambda: split)
+
+    @classmethod
+    def from_readers(
+        cls, source: str, readers: dict[str, Reader], pixels: PixelRange | None, style: ImageStats | None
+    ) -> "Dataset":
+        given = None if pixels is None else given_format(pixels)
+
+        @cache
+        def train() -> Split:
+            raw = readers["train"].read()
+            return Split.of(raw, *convert(raw, given, style))
+
+        def test() -> Split:
+            raw = readers["test"].read()
+            if given or raw.pixels or "train" not in readers:
+                return Split.of(raw, *convert(raw, given, style))
+            return Split.of(raw, *convert_like(raw, train().pixels))
+
+        inputs = [file for reader in readers.values() for file in reader.files]
+        return cls(source, train if "train" in readers else None, test if "test" in readers else None, inputs)
 
 
 def renumber(labels: Array, old: Sequence[str], new: Sequence[str]) -> Array:
     """Positions in `old` become the same names' positions in `new`; -1 for a name that it lacks."""
-    position = {name: index for index, name in enumerate(new)}
-    renumbered: Array = np.array([position.get(name, -1) for name in old], np.int16)[labels]
+    position = {unpadded(name): index for index, name in enumerate(new)}  # 07 is 7
+    renumbered: Array = np.array([position.get(unpadded(name), -1) for name in old], np.int16)[labels]
     return renumbered
-
-
-def class_name(label: object) -> str:
-    """One spelling for a label: 5, 5.0, ' 5', '5,0' and '5e+00' are all '5', but '007' stays."""
-    text = (label.decode(errors="replace") if isinstance(label, bytes) else str(label)).strip()
-    if re.fullmatch(r"\d|\+?\d+[.,]\d+|\d([.,]\d+)?[eE][-+]?\d\d?", text):
-        value = float(text.replace(",", "."))
-        if value.is_integer() and value < 1e15:
-            return str(int(value))
-    return text
-
-
-def natural_order(name: str) -> list[str]:
-    """Sorts 2 before 10."""
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
 
 
 def choose_classes(wanted: Sequence[str | int], known: Sequence[str], source: str) -> tuple[str, ...]:

@@ -16,11 +16,10 @@ import requests
 import urllib3
 
 from mnistnn import __version__
-from mnistnn.core.array_files import CHUNK_BYTES, GZIP_MAGIC
+from mnistnn.core.array_files import CHUNK_BYTES, GZIP_MAGIC, describe
 from mnistnn.core.errors import MnistnnError, warn
 from mnistnn.core.files import check_output, write_bytes, write_whole
 from mnistnn.data.catalogue import CATALOGUE, PACKAGED_MNIST, Archive
-from mnistnn.data.idx import describe
 
 TIMEOUT = 10, 30  # seconds: to connect, and for each piece
 PAUSES = 0.0, 0.5, 1.5  # seconds before each try of a mirror
@@ -145,9 +144,7 @@ def _verified(file: IO[bytes], archive: Archive) -> IO[bytes]:
         except (EOFError, gzip.BadGzipFile, zlib.error):
             raise _Refused("a cut or damaged gzip file", passing=True) from None
         layers.append(file)
-    raise _Refused(
-        "not the true file (its hash is wrong)" if start[:2] in (b"\0\0", b"PK") else f"{describe(start)}, not the data"
-    )
+    raise _Refused(f"{found}, not the data" if (found := describe(start)) else "not the true file (its hash is wrong)")
 
 
 def _unpack_split(bundle: Path, name: str) -> None:

@@ -1,62 +1,175 @@
-"""A folder of pictures with one subfolder for each class, prepared as `predict` prepares them."""
+"""Pictures with one subfolder for each class.
 
-from functools import partial
-from pathlib import Path
+Photos of handwriting are prepared as `predict` prepares them. Any other pictures are a data set
+already, and are kept as they are. A few of them decide that for all.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from pathlib import Path, PurePath
+from typing import NamedTuple
 
 import numpy as np
+from PIL import ImageFilter
 
+from mnistnn.core.array_files import check_size, read_whole
 from mnistnn.core.errors import MnistnnError, listing, warn
-from mnistnn.data.dataset import Dataset, Split, class_name
-from mnistnn.handwriting.page import find_symbols
-from mnistnn.handwriting.picture import open_picture, pictures_in
-from mnistnn.handwriting.reading import critic_for
-from mnistnn.model.image_stats import ImageStats
+from mnistnn.core.pixels import PixelFormat, median
+from mnistnn.data.array_sets import SPLIT_WORDS
+from mnistnn.data.file_kinds import Listing
+from mnistnn.data.intake import Raw, Reader
+from mnistnn.data.labels import class_name
+from mnistnn.handwriting.picture import Picture, is_picture, open_picture
+from mnistnn.model.image_stats import ImageStats, shrunk
+from mnistnn.nn.layers import Array
 
-_TRAIN, _TEST = ("train", "training"), ("test", "testing")
+_LOOKED_AT = 15  # pictures
+_LARGEST_KEPT = 128  # pixels on a side; larger pictures are shrunk
+_SHRUNK = 64, 64
+_NOTES = ".txt", ".md", ".csv", ".json", ".xml", ".npz"  # what stands beside pictures, and is not missed
 
 
-def open_folder(path: Path, style: ImageStats) -> Dataset:
-    """`path/CLASS/picture.png`, or the same under `path/train` and `path/test`."""
-    pictures = [picture.relative_to(path) for picture in pictures_in(path)]
+class _Treatment(NamedTuple):
+    shape: tuple[int, int]
+    kept: bool
+    shrunk: bool = False
+
+
+def picture_readers(source: object, files: Listing, style: ImageStats | None, keep: bool) -> dict[str, Reader]:
+    """For `CLASS/picture.png`, or the same under `train` and `test`. Empty if there are no such pictures.
+
+    With `keep`, even photos of handwriting are kept as they are.
+    """
+    splits = _by_split(source, files)
+    if not splits:
+        return {}
+    treatment = cache(partial(_choose_treatment, next(iter(splits.values())), style, keep))
+    return {
+        name: Reader(partial(_read, source, pictures, treatment, style), list(pictures.values()))
+        for name, pictures in splits.items()
+    }
+
+
+def without_pictures(files: Listing) -> Listing:
+    return {name: file for name, file in files.items() if not is_picture(Path(name.name))}
+
+
+def _by_split(source: object, files: Listing) -> dict[str, Listing]:
+    """Each split's pictures, by names that start with their class. Tells of the files that are left out."""
+    pictures = files.keys() - without_pictures(files)
+    tops = {name.parts[0] for name in pictures}
     # A folder of pictures alone is a class, even if it is a class of trains.
-    parents = {picture.parts[0].lower(): picture.parts[0] for picture in pictures if len(picture.parts) > 2}
-    train, test = (next((parents[name] for name in names if name in parents), None) for names in (_TRAIN, _TEST))
-    if not (train or test):
-        return Dataset(str(path), partial(_read, path, _by_class(path, pictures), style))
-
-    def reader(name: str | None) -> "partial[Split] | None":
-        if name is None:
-            return None
-        own = [picture.relative_to(name) for picture in pictures if picture.parts[0] == name]
-        return partial(_read, path / name, _by_class(path / name, own), style)
-
-    if others := sorted({picture.parts[0] for picture in pictures} - {train, test}):
-        warn(f"{path}: only the train and test folders are used, not {listing(others, 5)}.")
-    return Dataset(str(path), reader(train), reader(test))
+    parents = sorted({name.parts[0] for name in pictures if len(name.parts) > 2})
+    found = {SPLIT_WORDS[name.lower()]: name for name in parents if name.lower() in SPLIT_WORDS}
+    if not found and len(tops) == len(parents) == 1:  # one folder around it all, as zips have
+        return _by_split(source, _within(files, parents[0]))
+    folders = {"train": found.get("train"), "test": found.get("test") or found.get("validation")}
+    if found and (others := sorted(tops - set(folders.values()))):
+        warn(f"{source}: only the train and test folders are used, not {listing(others, 5)}.")
+    splits = (
+        {split: _within(files, folder) for split, folder in folders.items() if folder} if found else {"train": files}
+    )
+    return {split: usable for split, own in splits.items() if (usable := _in_classes(source, own))}
 
 
-def _by_class(folder: Path, pictures: list[Path]) -> list[Path]:
-    sorted_away = [picture for picture in pictures if len(picture.parts) > 1]
-    if not sorted_away:
-        raise MnistnnError(
-            f"{folder} holds no IDX files and no subfolders of pictures. "
-            f"Put each class's pictures in a folder of its name, such as {folder / '7' / 'a.png'}."
+def _within(files: Listing, folder: str) -> Listing:
+    return {PurePath(*name.parts[1:]): file for name, file in files.items() if name.parts[0] == folder}
+
+
+def _in_classes(source: object, files: Listing) -> Listing:
+    pictures = files.keys() - without_pictures(files)
+    usable = {name: file for name, file in files.items() if name in pictures and len(name.parts) > 1}
+    if usable and (loose := sorted(pictures - usable.keys())):
+        warn(f"{source}: left out {listing(loose, 5)}, which no subfolder gives a class.")
+    classes = {name.parts[0] for name in usable}
+    others = [name for name in files if len(name.parts) > 1 and name not in pictures]
+    if usable and (missed := [name for name in others if name.suffix not in _NOTES or name.parts[0] not in classes]):
+        lost = sorted({name.parts[0] for name in missed} - classes)
+        warn(
+            f"{source}: left out {len(missed):,} files that are not pictures of a kind that can be read: "
+            f"{listing(missed, 5)}." + f" So there is no class {listing(lost)}." * bool(lost)
         )
-    if loose := [picture for picture in pictures if len(picture.parts) == 1]:
-        warn(f"{folder}: left out {listing(loose, 5)}, which no subfolder gives a class.")
-    return sorted_away
+    return usable
 
 
-def _read(folder: Path, pictures: list[Path], style: ImageStats) -> Split:
-    # Mixed, always in the same way: the book's rule learns in file order, and would forget all but the last class.
-    pictures = [pictures[index] for index in np.random.default_rng(0).permutation(len(pictures))]
-    images, blank = np.zeros((len(pictures), *style.shape), np.uint8), []
-    classes = {class_name(picture.parts[0]) for picture in pictures}
-    for image, picture in zip(images, pictures, strict=True):
-        if lines := find_symbols(open_picture(folder / picture), style, critic_for(classes), single=True):
-            image[...] = lines[0][0].image
+def _read(source: object, files: Listing, choose: Callable[[], _Treatment], style: ImageStats | None) -> Raw:
+    treatment, faults, blank = choose(), list[MnistnnError](), list[PurePath]()
+    check_size(source, len(files) * treatment.shape[0] * treatment.shape[1])
+    digits = all(class_name(name.parts[0]).isdecimal() for name in files)
+    images, names = [], []
+    for name, picture in _opened(files, faults):
+        if treatment.kept:
+            image: Array | None = shrunk(picture.image, treatment.shape)
         else:
-            blank.append(picture)
+            image = _through_reader(picture, style or ImageStats(), digits)
+        if image is None:
+            blank.append(name)
+        else:
+            images.append(image)
+            names.append(name.parts[0])
+    if not images:
+        raise faults[0] if faults else MnistnnError(f"{source}: found no writing in any picture. Check them.")
+    for fault in faults[:5]:
+        warn(f"Left out: {fault}")
+    if faults[5:]:
+        warn(f"{source}: left out {len(faults):,} pictures in all that cannot be read.")
     if blank:
-        warn(f"{folder}: found nothing in {listing(sorted(blank), 5)}. Such pictures count as empty images.")
-    return Split.from_names(images, np.array([picture.parts[0] for picture in pictures]), folder)
+        warn(f"{source}: left out {len(blank):,} pictures in which no writing was found: {listing(blank, 5)}.")
+    raw = Raw(str(source), np.array(images), np.array(names), named_by_user=True)
+    if treatment.kept:
+        return raw._replace(pictures="whole" if treatment.shrunk else "same size")
+    return raw._replace(pixels=PixelFormat(), pictures="writing")
+
+
+def _opened(files: Listing, faults: list[MnistnnError]) -> Iterator[tuple[PurePath, Picture]]:
+    for name, file in files.items():
+        try:
+            yield name, open_picture(file if isinstance(file, Path) else read_whole(file))
+        except MnistnnError as error:
+            faults.append(MnistnnError(str(error).replace("The file", str(file), 1)))
+
+
+def _through_reader(picture: Picture, style: ImageStats, digits: bool) -> Array | None:
+    from mnistnn.handwriting.page import find_symbols
+    from mnistnn.handwriting.reading import critic_for
+
+    lines = find_symbols(picture, style, critic_for("0" if digits else "a"), single=True)
+    return lines[0][0].image if lines else None
+
+
+def _choose_treatment(files: Listing, style: ImageStats | None, keep: bool) -> _Treatment:
+    """With a model's `style`, pictures are treated as `predict` would treat them for that model."""
+    names = list(files)
+    some = np.random.default_rng(0).permutation(len(names))[:_LOOKED_AT]
+    pictures = [picture for _, picture in _opened({names[index]: files[names[index]] for index in some}, [])]
+    pictures = [picture for picture in pictures if np.ptp(picture.image.convert("L").getextrema())]  # not blank
+    sizes = [picture.size[::-1] for picture in pictures] or [_SHRUNK]
+    size = max(sizes, key=sizes.count)
+    one_size = sizes.count(size) > 0.9 * len(sizes) and bool(pictures) and max(size) <= _LARGEST_KEPT
+    writing = not keep and sum(map(_is_writing, pictures)) > len(pictures) / 2
+    ground = _pure_ground(pictures) if one_size else None
+    if style is None:
+        if writing and ground is None:
+            return _Treatment(ImageStats().shape, kept=False)
+        return _Treatment(size if one_size else _SHRUNK, kept=True, shrunk=not one_size)
+    known = style.pixel_format
+    its_own = one_size and size == style.shape and (known.pictures == "same size" or not writing or ground == 0)
+    return _Treatment(style.shape, kept=keep or its_own or known.pictures == "whole")
+
+
+def _is_writing(picture: Picture) -> bool:
+    """Whether it shows thin strokes on paper, rather than solid shapes or the texture of a scene."""
+    small = picture.image.convert("L").resize((48, 48))
+    paper = np.asarray(small.filter(ImageFilter.MedianFilter(15)), float)  # what is left without thin strokes
+    strokes = np.asarray(small) - paper
+    strongest = np.quantile(np.abs(strokes), 0.995)
+    rare = strongest > 12 * (np.median(np.abs(strokes)) + 1)
+    one_ink = abs((strokes**3).sum()) > 0.75 * np.abs(strokes**3).sum()  # all darker than the paper, or all lighter
+    sharpest_edge = max(np.abs(side[4:] - side[:-4]).max() for side in (paper, paper.T))
+    return bool(rare and one_ink and strongest > 1.1 * sharpest_edge)
+
+
+def _pure_ground(pictures: list[Picture]) -> int | None:
+    """0 or 255 if most lie on pure black or white, which paper in a photo never is."""
+    level = int(median(np.array([median(np.asarray(picture.image.convert("L")).ravel()) for picture in pictures])))
+    return 0 if level < 3 else 255 if level > 252 else None

@@ -1,34 +1,37 @@
-"""Works out from a table's first lines which cells are pixels and which is the label."""
+"""Works out from some of a table's lines which cells are pixels and which is the label."""
 
 import csv
 import math
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from mnistnn.core import limits
 from mnistnn.core.errors import MnistnnError, listing
-from mnistnn.data.dataset import natural_order
+from mnistnn.data.labels import is_one_hot, natural_order
+from mnistnn.nn.layers import Array
 
-NumberedLine = tuple[int, str]  # its number in the file, and its text
+_Columns = tuple[range, range, int | None]  # the pixels, the label and the ids, as in `Layout`
 
 _SEPARATORS = "\t;|, "  # the comma late, since it may be a decimal comma
 _LABEL_NAMES = {"label", "labels", "class", "target", "y", "digit", "category", "ラベル", "正解"}
 _ID_NAMES = {"", "id", "imageid", "image_id", "index", "row", "no", "unnamed: 0", "file", "filename"}
 _FEWEST_CELLS = 4  # a line with fewer is a title
+_LOOKED_AT = 48  # lines at the top, and as many again from all over, since tables are often sorted by class
 
 
 @dataclass(frozen=True)
 class Layout:
     separator: str
     first_line: int  # of the data
-    header: str | None
+    header: str  # empty if there is none
     width: int  # the number of columns
     pixels: range  # their columns
-    label: int | None  # its column
+    label: range  # its column, several if it is one-hot, or none
+    ids: int | None  # the column of row numbers or file names
     order: list[int] | None  # of the pixel columns, if their names show them to be out of order
 
 
@@ -43,35 +46,46 @@ def split_cells(line: str, separator: str) -> list[str]:
 def number(cell: str) -> float:
     """The cell's value, with a decimal point or a decimal comma; nan if it has none."""
     try:
-        return float(cell.replace(",", "."))
+        return float(cell.replace(",", ".").strip(' "'))
     except ValueError:
         return math.nan
 
 
-def find_layout(head: list[NumberedLine], path: Path) -> Layout:
-    longest = max((text for _, text in head), key=len, default="")
-    separator = next((each for each in _SEPARATORS if longest.count(each) >= _FEWEST_CELLS - 1), ",")
+def find_separator(line: str, cells: int = _FEWEST_CELLS) -> str:
+    return next((each for each in _SEPARATORS if line.count(each) >= cells - 1), ",")
+
+
+def find_layout(lines: dict[int, str], path: object) -> Layout:
+    """`lines` are the table's, by their numbers."""
+    texts = list(lines.values())
+    longest = max(texts, key=len, default="")
+    separator = find_separator(longest)
     if longest.count(separator) >= limits.TABLE_COLUMNS:
         raise MnistnnError(f"{path} has more than the limit of {limits.TABLE_COLUMNS:,} columns. Use smaller images.")
-    rows = [split_cells(text, separator) for _, text in head]
-    start = next((index for index, cells in enumerate(rows) if _is_data(cells)), None)
+    head = (split_cells(text, separator) for text in texts[:_LOOKED_AT])
+    start = next((index for index, cells in enumerate(head) if _is_data(cells)), None)
     if start is None:
         raise MnistnnError(f"{path} has no rows of pixel values. A table needs one image in each row.")
-    data = [cells for cells in rows[start:] if _is_data(cells)]
-    width = Counter(map(len, data)).most_common(1)[0][0]
+    chosen = texts[start:_LOOKED_AT] + texts[_LOOKED_AT :: 1 + len(texts) // _LOOKED_AT]
+    rows = [split_cells(text, separator) for text in chosen]
+    width = Counter(map(len, rows)).most_common(1)[0][0]
     # The header is the last line above the data that is about as wide. Any others are titles.
-    above = [index for index in range(start) if sum(map(bool, rows[index])) > width / 2]
-    names = [name.lstrip("# ").casefold() for name in rows[above[-1]]] if above else []
-    if len(names) == width - 1 and not _is_square(len(names) - 2) and _counts_up([cells[0] for cells in data]):
+    header = next(
+        (text for text in texts[:start][::-1] if sum(map(bool, split_cells(text, separator))) > width / 2), ""
+    )
+    names = [name.lstrip("# ").casefold() for name in split_cells(header, separator)]
+    rows = [row for row, text in zip(rows, chosen, strict=True) if text != header and len(row) == width]
+    if len(names) == width - 1 and not _is_square(len(names) - 2) and _counts_up([row[0] for row in rows[:16]]):
         names.insert(0, "")  # R leaves its column of row numbers without a name
-    width = len(names) or width
+    if len(names) not in (0, width):
+        raise MnistnnError(f"{path} has {len(names):,} columns in its header, but {width:,} in its rows. Mend that.")
 
-    pixels, label = _by_names(names, path) or _by_values([row for row in data if len(row) == width], width, path)
+    pixels, label, ids = _by_names(names, rows, path) or _by_values(rows, width, path)
     order = None
     if len({re.sub(r"\d+", "0", name) for name in names[pixels.start : pixels.stop]}) == 1:
         order = sorted(range(len(pixels)), key=lambda index: natural_order(names[pixels[index]]))
     order = None if order == list(range(len(pixels))) else order
-    return Layout(separator, head[start][0], head[above[-1]][1] if above else None, width, pixels, label, order)
+    return Layout(separator, list(lines)[start], header, width, pixels, label, ids, order)
 
 
 def _is_data(cells: list[str]) -> bool:
@@ -93,7 +107,13 @@ def _is_square(count: int) -> bool:
     return count > 1 and math.isqrt(count) ** 2 == count
 
 
-def _by_names(names: list[str], path: Path) -> tuple[range, int | None] | None:
+def _are_ids(rows: list[list[str]], column: int) -> bool:
+    """Row numbers, or any other cells that never repeat, in more rows than one of each digit would fill."""
+    cells = [row[column] for row in rows]
+    return len(cells) > 10 and (_counts_up(cells[: _LOOKED_AT // 2]) or len(set(cells)) == len(cells) > _LOOKED_AT)
+
+
+def _by_names(names: list[str], rows: list[list[str]], path: object) -> _Columns | None:
     """Pixel columns have names of one pattern: pixel0, pixel1, ... or 1x1, 1x2, ..."""
     patterns = [re.sub(r"\d+", "0", name) for name in names]
     common = Counter(patterns).most_common(1)
@@ -101,36 +121,59 @@ def _by_names(names: list[str], path: Path) -> tuple[range, int | None] | None:
     if not _is_square(len(columns)) or columns[-1] - columns[0] + 1 != len(columns):
         return None
     pixels = range(columns[0], columns[-1] + 1)
-    others = [index for index, name in enumerate(names) if index not in pixels and name not in _ID_NAMES]
-    labels = [index for index in others if names[index] in _LABEL_NAMES] or others
-    if len(labels) > 1:
+    others = [index for index in range(len(names)) if index not in pixels]
+    named = [index for index in others if names[index] in _LABEL_NAMES]
+    ids = [index for index in others if index not in named and (names[index] in _ID_NAMES or _are_ids(rows, index))]
+    labels = named or [index for index in others if index not in ids]
+    label = range(labels[0], labels[-1] + 1) if labels else range(0)
+    if len(labels) > 1 and not is_one_hot(_numbers(rows, label)):
         found = listing(names[index] for index in labels)
         raise MnistnnError(f"{path} has several columns that could be the label ({found}). Name just one `label`.")
-    return pixels, labels[0] if labels else None
+    return pixels, label, ids[-1] if ids else None
 
 
-def _by_values(rows: list[list[str]], width: int, path: Path) -> tuple[range, int | None]:
-    first = min((next(index for index, cell in enumerate(row) if cell) for row in rows), default=0)
-    if _is_square(width - first - 2) and len(rows) > 1 and _counts_up([row[first] for row in rows]):
-        first += 1  # row numbers
-    if _is_square(width - first):
-        return range(first, width), None
-    if not rows or not _is_square(width - first - 1):
+def _by_values(rows: list[list[str]], width: int, path: object) -> _Columns:
+    first = min((next((index for index, cell in enumerate(row) if cell), 0) for row in rows), default=0)
+    count, ids = width - first, None
+    if (_is_square(count - 1) and _are_ids(rows, first)) or (
+        _is_square(count - 2)
+        and len(rows) > 1
+        and (_are_ids(rows, first) or _counts_up([row[first] for row in rows[:16]]))
+    ):
+        ids, first, count = first, first + 1, count - 1
+    if _is_square(count):
+        return range(first, width), range(0), ids
+
+    def label_first(size: int) -> _Columns:
+        return range(first + size, width), range(first, first + size), ids
+
+    def label_last(size: int) -> _Columns:
+        return range(first, width - size), range(width - size, width), ids
+
+    if not _is_square(count - 1):
+        sizes = [size for size in range(2, count // 2) if _is_square(count - size)]
+        for columns in (end(size) for size in sizes for end in (label_last, label_first)):
+            if rows and is_one_hot(_numbers(rows, columns[1])):
+                return columns
         raise MnistnnError(
-            f"{path} has {width - first:,} columns. A row should hold a square image, such as 784 pixels "
-            "for 28x28, and may have a label before or after it."
+            f"{path} has {count:,} columns. A row should hold a square grey image, such as 784 pixels "
+            "for 28x28, and may have a label before or after it. Save other images as an .npz."
         )
-    label_first, label_last = (range(first + 1, width), first), (range(first, width - 1), width - 1)
-    ends = np.array([[number(row[index]) for index in (first, first + 1, -2, -1)] for row in rows])
-    # A corner pixel is nearly always like its neighbour. A label is not, and may not be a number at all.
-    unlike_first, unlike_last = (ends[:, 0] != ends[:, 1]).mean(), (ends[:, 3] != ends[:, 2]).mean()
+    ends = _numbers(rows, (first, first + 1, -2, -1))
     text_first, text_last = np.isnan(ends[:, [0, 3]]).mean(axis=0) > 0.5
     if text_first != text_last:
-        return label_first if text_first else label_last
-    if unlike_first >= 2 * unlike_last:  # also when every label is 0, like the pixel beside it
-        return label_first
-    if unlike_last >= 2 * unlike_first:
-        return label_last
+        return label_first(1) if text_first else label_last(1)
+    # A corner pixel is nearly always like its neighbour, and a label is not.
+    gaps = np.nan_to_num(np.abs(ends[:, [0, 3]] - ends[:, [1, 2]]), nan=1)
+    for at_first, at_last in (gaps > 0).mean(axis=0), np.median(gaps, axis=0):  # on a plain ground, and in photos
+        if at_first >= 2 * at_last:  # also when every label is 0, like the pixel beside it
+            return label_first(1)
+        if at_last >= 2 * at_first:
+            return label_last(1)
     raise MnistnnError(
         f"{path}: the label could be in the first column or the last. Add a header row: label,pixel0,pixel1,..."
     )
+
+
+def _numbers(rows: list[list[str]], columns: Sequence[int]) -> Array:
+    return np.array([[number(row[column]) for column in columns] for row in rows]).reshape(-1, len(columns))

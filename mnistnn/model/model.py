@@ -1,7 +1,8 @@
 """A trained network, together with all that is needed to use it."""
 
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from itertools import groupby
 from pathlib import Path
 
@@ -9,7 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mnistnn.core.errors import MnistnnError, listing
-from mnistnn.core.pixels import as_images
+from mnistnn.core.pixels import (
+    MANY,
+    PixelRange,
+    as_array,
+    as_grey,
+    check_finite,
+    given_format,
+    numbered,
+    recognise,
+    rows_are_transposed,
+)
 from mnistnn.core.tabular import html_table, text_table
 from mnistnn.core.threads import thread_pool
 from mnistnn.model import weights
@@ -21,6 +32,7 @@ from mnistnn.nn.layers import Array, Rng, Scale, batch_last
 from mnistnn.nn.losses import CrossEntropy, SquaredError
 from mnistnn.nn.sequential import Sequential
 
+PREPARED = 0, 255  # the pixels of a `Split`, which need no recognising
 PACKAGED_NAME = "handwriting"
 PACKAGED = Path(__file__).parents[1] / "handwriting" / "model.npz"
 
@@ -65,37 +77,39 @@ class Model:
     def classes(self) -> tuple[str, ...]:
         return self.metadata.classes
 
-    def scores(self, images: ArrayLike, threads: int | None = None) -> Array:
+    def scores(self, images: ArrayLike, threads: int | None = None, *, pixels: PixelRange | None = None) -> Array:
         """(images, classes): softmax probabilities, or the plain outputs under squared error."""
-        return self._answer(images, threads, lambda votes: votes.mean(axis=1))
+        return self._answer(self.prepare(images, pixels), threads, lambda votes: votes.mean(axis=1))
 
     def votes(self, images: ArrayLike, threads: int | None = None) -> Array:
-        """(images, votes, classes): each map's scores after `separate-maps`; otherwise one vote."""
-        return self._answer(images, threads, lambda votes: votes)
+        """(images, votes, classes), for prepared images: each map's scores after `separate-maps`, or one vote."""
+        return self._answer(self.prepare(images, PREPARED), threads, lambda votes: votes)
 
     def labels(self, images: ArrayLike, threads: int | None = None) -> Array:
-        """(images,): the answers, as positions in `classes`."""
+        """(images,), for prepared images: the answers, as positions in `classes`."""
+        images = self.prepare(images, PREPARED)
         return self._answer(images, threads, lambda votes: votes.sum(axis=1).argmax(axis=1).astype(np.int16))
 
-    def predict(self, images: ArrayLike, threads: int | None = None) -> Array:
-        """(images,): the answers, as class names."""
-        names: Array = np.array(self.classes)[self.labels(images, threads)]
-        return names
+    def predict(self, images: ArrayLike, threads: int | None = None, *, pixels: PixelRange | None = None) -> Array:
+        """(images,): the answers, as numbers if the classes are whole numbers, and otherwise as their names."""
+        answers: Array = class_values(self.classes)[self.labels(self.prepare(images, pixels), threads)]
+        return answers
 
-    def probabilities(self, images: ArrayLike, threads: int | None = None) -> Array:
+    def probabilities(
+        self, images: ArrayLike, threads: int | None = None, *, pixels: PixelRange | None = None
+    ) -> Array:
         """(images, classes): calibrated, so that answers given at 0.9 are right about 9 times in 10."""
-        return self._answer(
-            images, threads, lambda votes: apply_temperature(votes.mean(axis=1), self.metadata.temperature)
-        )
+        images, temperature = self.prepare(images, pixels), self.metadata.temperature
+        return self._answer(images, threads, lambda votes: apply_temperature(votes.mean(axis=1), temperature))
 
-    def trace(self, image: ArrayLike) -> dict[str, Array]:
+    def trace(self, image: ArrayLike, *, pixels: PixelRange | None = None) -> dict[str, Array]:
         """One image's activations, by layer name.
 
         Maps are (channels, height, width) and vectors (features,). After `separate-maps` they are
         (votes, features).
         """
         traced = {}
-        for layer, y in self.network.trace(batch_last(self._images(image)[:1])):
+        for layer, y in self.network.trace(batch_last(self.prepare(image, pixels)[:1])):
             traced[layer.name] = y[..., 0].swapaxes(0, 1) if y.ndim == 4 else y[:, 0] if y.shape[1] == 1 else y.T
         return traced
 
@@ -115,18 +129,33 @@ class Model:
             theirs, ours = ("x".join(map(str, size)) for size in (shape, self.metadata.image_stats.shape))
             raise MnistnnError(f"{origin} has images of {theirs}, but the model reads {ours}. Train one on this data.")
 
-    def _images(self, images: ArrayLike) -> Array:
-        array, shape = np.asarray(images), self.metadata.image_stats.shape
-        if array.shape == shape or (array.ndim in (1, 2) and array.shape[-1] == shape[0] * shape[1]):
-            array = array.reshape(-1, *shape)
-        if array.shape != (0, *shape):
-            array = as_images(array, "The array")
-            self.check_shape(array.shape[1:], "The array")
-        return array
+    def prepare(self, images: ArrayLike, pixels: PixelRange | None = None) -> Array:
+        """(images, height, width) of uint8, as the network gets them, from one image or many.
 
-    def _answer(self, images: ArrayLike, threads: int | None, summarise: Callable[[Array], Array]) -> Array:
+        They are read as the training images were, unless `pixels` gives their background and full ink.
+        """
+        array, stats = as_array(images, "The array"), self.metadata.image_stats
+        flat = array.ndim in (1, 2) and array.shape[-1] == math.prod(stats.shape)
+        if flat or array.shape == stats.shape:
+            array = array.reshape(-1, *stats.shape)
+        elif array.ndim == 3 and array.shape[:2] == stats.shape != array.shape[1:]:
+            array = array[None]  # one image, with its channels last
+        if array.shape == (0, *stats.shape):
+            return array
+        values = as_grey(array, "The array")
+        self.check_shape(values.shape[1:], "The array")
+        if pixels is not None:
+            check_finite(values, numbered("The array"))
+            found = given_format(pixels)
+            return found.upright(found.convert(values))
+        found = recognise(values, stats.pixel_format, "The array", len(values) >= MANY)
+        # Only flat rows can be the training file's own: a `Split` has its images upright.
+        on_their_side = flat and found.transposed and rows_are_transposed(values)
+        return found.upright(found.convert(values)) if on_their_side else found.convert(values)
+
+    def _answer(self, pixels: Array, threads: int | None, summarise: Callable[[Array], Array]) -> Array:
         """Runs the network a micro-batch at a time, keeping only a summary of the votes."""
-        pixels, votes, classes = self._images(images), self.size.votes, len(self.classes)
+        votes, classes = self.size.votes, len(self.classes)
         size = 3 * self.size.micro_batch  # with no `backward` to keep values for, more images fit
 
         def run(start: int) -> Array:
@@ -163,6 +192,12 @@ def load_model(path: str | Path = PACKAGED_NAME) -> Model:
     weights.read_arrays(archive, model.network.arrays)
     model.seen = weights.read_seen(archive)
     return model
+
+
+def class_values(classes: Sequence[str]) -> Array:
+    """The classes as numbers, if all are whole numbers; otherwise their names."""
+    whole = all(re.fullmatch(r"-?[0-9]{1,18}", name) for name in classes)
+    return np.array([int(name) for name in classes] if whole else classes)
 
 
 def apply_temperature(scores: Array, temperature: float) -> Array:

@@ -9,12 +9,14 @@ from typing import Literal
 import numpy as np
 
 from mnistnn.core.errors import MnistnnError, listing, warn
+from mnistnn.core.pixels import PixelRange
 from mnistnn.core.tabular import html_table, text_table
 from mnistnn.data.dataset import Dataset, Split, renumber
 from mnistnn.data.sources import load_data
-from mnistnn.model.model import Model
+from mnistnn.model.model import PREPARED, Model
 from mnistnn.nn.layers import Array
 from mnistnn.training.metrics import confusion_matrix, wilson_interval
+from mnistnn.training.mismatch import find_mismatch
 
 DataSource = str | Path | Dataset
 _ENSEMBLE_CHUNK = 8192
@@ -120,12 +122,12 @@ def evaluate(model: Model, data: DataSource | None = None, threads: int | None =
     return score(model, select_eval_set([model], data), threads)
 
 
-def open_source(model: Model, data: DataSource | None) -> Dataset:
+def open_source(model: Model, data: DataSource | None, pixels: PixelRange | None = None) -> Dataset:
     """The data that the user named, or else the model's own."""
     if isinstance(data, Dataset):
         return data
     try:
-        return load_data(data or model.metadata.source, model.metadata.image_stats)
+        return load_data(data or model.metadata.source, model.metadata.image_stats, pixels=pixels)
     except MnistnnError as error:
         if data:
             raise
@@ -185,9 +187,10 @@ def select_eval_set(
 
 
 def score(model: Model, eval_set: EvalSet, threads: int | None = None) -> Evaluation:
-    return Evaluation(
-        eval_set, renumber(model.labels(eval_set.split.images, threads), model.classes, eval_set.split.classes)
-    )
+    answers = renumber(model.labels(eval_set.split.images, threads), model.classes, eval_set.split.classes)
+    if mismatch := find_mismatch(model, eval_set.split, answers):
+        warn(mismatch)
+    return Evaluation(eval_set, answers)
 
 
 def score_ensemble(models: Sequence[Model], eval_set: EvalSet) -> Evaluation:
@@ -199,6 +202,8 @@ def score_ensemble(models: Sequence[Model], eval_set: EvalSet) -> Evaluation:
     answers = []
     for start in range(0, len(eval_set.split), _ENSEMBLE_CHUNK):
         images = eval_set.split.images[start : start + _ENSEMBLE_CHUNK]
-        each = [model.probabilities(images)[:, order] for model, order in zip(models, columns, strict=True)]
+        each = [
+            model.probabilities(images, pixels=PREPARED)[:, order] for model, order in zip(models, columns, strict=True)
+        ]
         answers.append(np.mean(each, axis=0).argmax(axis=1))
     return Evaluation(eval_set, renumber(np.concatenate(answers), classes, eval_set.split.classes))

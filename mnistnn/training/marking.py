@@ -25,7 +25,7 @@ class Entry:
     worse: bool = False  # by more than luck explains
 
 
-def score_files(paths: Sequence[Path], data: DataSource | None) -> list[Entry]:
+def score_files(paths: Sequence[Path], data: DataSource | None, pixels: str | None = None) -> list[Entry]:
     entries = [Entry(str(path)) for path in paths]
     datasets: dict[object, Dataset] = {}
     by_weights: dict[bytes, list[Entry]] = {}
@@ -34,7 +34,7 @@ def score_files(paths: Sequence[Path], data: DataSource | None) -> list[Entry]:
             entry.model = model = load_model(path)
             by_weights.setdefault(_digest(model), []).append(entry)
             key = data or model.metadata.source, model.metadata.image_stats
-            datasets[key] = dataset = datasets.get(key) or open_source(model, data)
+            datasets[key] = dataset = datasets.get(key) or open_source(model, data, pixels)
             entry.result = score(model, select_eval_set([model], dataset, own=not data, quiet=True))
         except MnistnnError as error:
             entry.problem = error

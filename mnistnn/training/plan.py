@@ -129,7 +129,7 @@ def make_plan(recipe: Recipe, dataset: Dataset, rng: np.random.Generator, start:
     fitted = shrunk_to_fit(recipe, train.images.shape[1:])
     if start and fitted.layers != start.metadata.recipe.layers:
         fitted = recipe
-    stats = start.metadata.image_stats if start else ImageStats.of(train.images)
+    stats = replace(start.metadata.image_stats if start else ImageStats.of(train.images), pixels=whole.pixels)
     metadata = Metadata(
         recipe=fitted, classes=classes, source=dataset.source, image_stats=stats, trained_on=(whole.fingerprint,)
     )

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from mnistnn.core.errors import MnistnnError, warn
+from mnistnn.core.pixels import PixelRange
 from mnistnn.core.progress import notebook_progress_bar
 from mnistnn.core.threads import thread_pool
 from mnistnn.data.dataset import Dataset, Split
@@ -53,6 +54,7 @@ class Training:
         recipe: str | Path | Recipe | None = None,
         data: DataSource | None = None,
         *,
+        pixels: PixelRange | None = None,
         seed: int = 0,
         start: Model | None = None,
         threads: int | None = None,
@@ -68,7 +70,9 @@ class Training:
         recipe = recipe.changed(settings)
         if not isinstance(data, Dataset):
             source = data or (start.metadata if start else recipe.data).source
-            data = load_data(source, start.metadata.image_stats if start else None)
+            data = load_data(source, start.metadata.image_stats if start else None, pixels=pixels)
+        elif pixels is not None:
+            raise MnistnnError("This Dataset is read already. Give `pixels` to `load_data` or `from_arrays`.")
         rng = np.random.default_rng(seed)
         plan = make_plan(recipe.changed({"source": data.source}), data, rng, start)
         # Only a run from fresh weights can be replayed from its seed.
@@ -152,13 +156,14 @@ def train(
     recipe: str | Path | Recipe | None = None,
     data: DataSource | None = None,
     *,
+    pixels: PixelRange | None = None,
     seed: int = 0,
     start: Model | None = None,
     threads: int | None = None,
     **settings: Any,
 ) -> Model:
     """Trains a recipe, by default the textbook's on MNIST. `settings` change it: `epochs=1, hidden=100`."""
-    training = Training.prepare(recipe, data, seed=seed, start=start, threads=threads, **settings)
+    training = Training.prepare(recipe, data, pixels=pixels, seed=seed, start=start, threads=threads, **settings)
     for note in training.plan.notes:
         warn(note)
     with notebook_progress_bar(training.plan.length, " images") as advance:

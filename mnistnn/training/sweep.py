@@ -18,6 +18,7 @@ from mnistnn import __version__
 from mnistnn.core import limits
 from mnistnn.core.errors import MnistnnError
 from mnistnn.core.files import check_output, write_bytes
+from mnistnn.core.pixels import PixelFormat
 from mnistnn.data.dataset import Dataset, Split
 from mnistnn.model.model import Model, build_network
 from mnistnn.model.recipe import Recipe
@@ -109,6 +110,7 @@ class Sweep:
                 split.images,
                 split.labels,
                 split.classes,
+                split.pixels,
                 threads,
             )
             for index, (recipe, seed) in enumerate(runs)
@@ -193,9 +195,10 @@ def _run_one(
     images: Array,
     labels: Array,
     classes: tuple[str, ...],
+    pixels: PixelFormat,
     threads: int,
 ) -> tuple[int, Outcome, Model | None]:
-    dataset = Dataset(recipe.data.source, lambda: Split(np.asarray(images), np.asarray(labels), classes))
+    dataset = Dataset(recipe.data.source, lambda: Split(np.asarray(images), np.asarray(labels), classes, pixels))
     training = Training.prepare(recipe, dataset, seed=seed, threads=threads)
     try:
         for _ in training.run():

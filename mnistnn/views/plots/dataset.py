@@ -3,7 +3,8 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from mnistnn.data.dataset import Dataset, natural_order
+from mnistnn.data.dataset import Dataset
+from mnistnn.data.labels import natural_order
 from mnistnn.views.context import MOST_CLASSES
 from mnistnn.views.labels import counted, file_name, short_names
 from mnistnn.views.pictures import MUTED, mosaic, thumbnails

@@ -1,0 +1,184 @@
+"""Scale, polarity, orientation and labels are settled once for a data set, and a model keeps them."""
+
+import numpy as np
+import pytest
+from files_for_tests import write_table
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+import mnistnn
+from mnistnn import Dataset, MnistnnError, load_data
+from mnistnn.core.errors import MnistnnWarning
+from mnistnn.data.dataset import Split
+
+FORMS = {
+    "bytes": lambda x: x,
+    "0 to 1": lambda x: x / 255,
+    "the book's": lambda x: x / 255 * 0.99 + 0.01,
+    "0 to 16": lambda x: x / 255 * 16,
+    "percent": lambda x: x / 2.55,
+    "-1 to 1": lambda x: x / 127.5 - 1,
+    "standardised": lambda x: (x / 255 - 0.1307) / 0.3081,
+    "16 bits": lambda x: x * np.uint16(257),
+    "dark on light": lambda x: ~x,
+    "dark on light, 0 to 1": lambda x: 1 - x / 255,
+    "grey paper": lambda x: 180 - x / 255 * 160,
+    "dim paper": lambda x: 110 - x / 255 * 100,
+    "colour": lambda x: np.stack([x] * 3, axis=-1),
+    "colour first": lambda x: np.stack([x.reshape(-1, 28, 28) / 255] * 3, axis=1),
+    "flat objects": lambda x: x.reshape(*x.shape[:-2], 784).astype(object),
+}
+
+
+@pytest.fixture(scope="module")
+def some(mnist):
+    return mnist.train.take(slice(200))
+
+
+@pytest.fixture(scope="module")
+def xrays():
+    """No plain ground, and borders from black to white."""
+    rng = np.random.default_rng(0)
+    smooth = ndimage.gaussian_filter(rng.normal(size=(200, 28, 28)), (0, 4, 4)) * 500
+    return (smooth + rng.uniform(40, 230, (200, 1, 1))).clip(0, 255).astype(np.uint8)
+
+
+def assert_read_as(model, form, images):
+    """To a model of other data, the book's 0.01 to 1 is near enough to 0 to 1."""
+    np.testing.assert_allclose(model.prepare(FORMS[form](images)), images * 1.0, atol=3 * (form == "the book's"))
+
+
+def untrained(data):
+    """Saved and opened again, so that what it keeps is in its file."""
+    mnistnn.Training.prepare("dense", data, epochs=1, validation=0).model.save("model.npz")
+    return mnistnn.load_model("model.npz")
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_images_in_training_and_later(some, form):
+    values = FORMS[form](some.images)
+    data = Dataset.from_arrays(values, some.labels)
+    assert np.array_equal(data.train.images, some.images)
+    own, of_mnist = untrained(data), untrained(Dataset.from_arrays(some.images, some.labels))
+    for later in values, some.images, some.images / 255:
+        assert np.array_equal(own.prepare(later), some.images)
+        assert np.array_equal(np.concatenate([own.prepare(later[n : n + 1]) for n in range(20)]), some.images[:20])
+    assert np.array_equal(own.prepare(FORMS[form](some.images[0])), some.images[:1])
+    assert_read_as(of_mnist, form, some.images)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_model_of_format_1_reads_every_form(some, form, request):
+    model = mnistnn.load_model(request.path.parent / "format1" / "cnn.npz")
+    assert_read_as(model, form, some.images)
+
+
+@given(st.floats(-1e4, 1e4), st.floats(0.01, 1e4), st.sampled_from([1, -1]))
+def test_any_linear_scale_is_undone(some, offset, span, sign):
+    values = offset + sign * span * (some.images[:20] / 255)
+    found = Dataset.from_arrays(values, some.labels[:20]).train.images
+    # A scale that nearly fills one of the usual ones is taken for it, which dims the ink by a quarter at most.
+    assert found.max() > 190
+    assert np.abs(found * (255 / found.max()) - some.images[:20]).max() < 2
+
+
+def test_one_stray_value_changes_nothing_or_is_named(some):
+    values, model = some.images / 255, untrained(Dataset.from_arrays(some.images, some.labels))
+    values[7, 14, 14] = 1.0000001
+    assert np.array_equal(np.delete(model.prepare(values), 7, 0), np.delete(some.images, 7, 0))
+    for stray in 200, -1, np.nan:
+        values[7, 14, 14] = stray
+        for read in model.prepare, lambda values: Dataset.from_arrays(values, some.labels):
+            with pytest.raises(MnistnnError, match="image 8: "):
+                read(values)
+
+
+@pytest.mark.parametrize("pixels", [None, (0, 255)])
+def test_images_without_a_plain_ground_are_never_inverted(xrays, pixels):
+    data = Dataset.from_arrays(xrays, np.arange(200) % 2, pixels=pixels)
+    assert np.array_equal(data.train.images, xrays)
+    model = untrained(data)
+    for values in xrays, xrays / 255:
+        assert np.array_equal(np.concatenate([model.prepare(image) for image in values]), xrays)
+    with pytest.raises(MnistnnError, match="--pixels"):
+        model.predict(xrays * 16.0)
+    assert np.array_equal(model.prepare(xrays * 16.0, pixels="0..4080"), xrays)
+
+
+def test_no_image_is_treated_differently_from_the_others(some):
+    mixed = np.concatenate([~some.images[:9], some.images[9:]])
+    with pytest.warns(MnistnnWarning, match="negatives"):
+        data = Dataset.from_arrays(mixed, some.labels)
+    assert np.array_equal(data.train.images, mixed)
+    assert np.array_equal(untrained(data).prepare(mixed[0])[0], mixed[0])
+    on_grey = some.images * 0.4 + np.where(np.arange(200) < 9, 140, 90)[:, None, None]
+    found = Dataset.from_arrays(on_grey, some.labels).train.images
+    assert (found.max(axis=(1, 2)) > found[:, 0, 0]).all()
+
+
+def test_a_test_split_is_read_as_its_training_split(some):
+    np.savez("data.npz", x_train=~some.images, y_train=some.labels, x_test=~(some.images // 20), y_test=some.labels)
+    data = load_data("data.npz")
+    assert np.array_equal(data.test.images, some.images // 20)
+
+
+def test_pixels_settles_it_in_each_command(cli, some):
+    write_table("dim.csv", Split(some.images // 4, some.labels, some.classes))
+    told = cli("train", "--data", "dim.csv", "--pixels", "0..126", "--epochs", 1, "--validation", 20).stderr
+    assert "200 images of 28x28 in 10 classes from dim.csv: pixels 0..126" in told
+    assert "pixels 0..126" in cli("evaluate", "weights.npz").stdout
+    assert "pixels 63..0 (dark" in cli("evaluate", "weights.npz", "--data", "dim.csv", "--pixels", "63..0").stdout
+    for wrong in "16", "5..5", "0..nan":
+        assert (
+            "such as 0..16" in cli("evaluate", "weights.npz", "--pixels", wrong, "--data", "dim.csv", status=1).stderr
+        )
+
+
+def test_a_model_of_transposed_rows_reads_later_rows_so(some):
+    write_table("emnist-digits-train.csv", Split(some.images.swapaxes(1, 2), some.labels, some.classes))
+    model = untrained("emnist-digits-train.csv")
+    rows = some.images.swapaxes(1, 2).reshape(-1, 784)
+    for later in rows, rows[:1], some.images, some.images[:1], some.images.reshape(-1, 784):
+        assert np.array_equal(model.prepare(later), some.images[: len(later)])
+
+
+def test_a_model_notices_shifted_labels_and_transposed_images(mnist, weights):
+    model, test = mnistnn.load_model(weights("fast")), mnist.test.take(slice(100))
+    with pytest.warns(MnistnnWarning) as told:
+        mnistnn.evaluate(model, Dataset.from_arrays(test.images, test.labels + 1))
+    assert "labels look shifted" in str(told[-1].message)
+    with pytest.warns(MnistnnWarning, match=r"--pixels 0\.\.255,transposed"):
+        mnistnn.evaluate(model, Dataset.from_arrays(test.images.swapaxes(1, 2), test.labels))
+    mended = Dataset.from_arrays(test.images.swapaxes(1, 2), test.labels, pixels="0..255,transposed")
+    assert mnistnn.evaluate(model, mended).performance > 0.8
+
+
+@pytest.mark.parametrize(
+    ("labels", "names"),
+    [
+        ([[4], [5], [4]], "4 5 4"),
+        ([[4, 5, 4]], "4 5 4"),
+        ([[-1, 1], [1, -1], [-1, 1]], "1 0 1"),
+        ([-1.0, 1.0, -1.0], "-1 1 -1"),
+        (["01", "1", "02"], "1 1 2"),
+        (["007", "b", " b"], "007 b b"),
+        (["KA", "NA", "MA"], "KA NA MA"),
+        (np.array([b"5.0", 5, "x"], object), "5 5 x"),
+    ],
+)
+def test_labels(some, labels, names):
+    assert Dataset.from_arrays(some.images[:3], labels).train.names.tolist() == names.split()
+
+
+@pytest.mark.parametrize("missing", ["NA", "#DIV/0!", "#N/A", "", None, np.nan, "<NA>"])
+@pytest.mark.parametrize("others", [(1, 2), ("cat", "dog")])
+def test_a_missing_label_is_no_class(some, others, missing):
+    with pytest.raises(MnistnnError, match=r"image 3: .* is not a label"):
+        Dataset.from_arrays(some.images[:3], np.array([*others, missing], object))
+
+
+def test_row_numbers_and_several_marks_are_no_labels(some):
+    for labels, message in (np.arange(200), "row numbers"), (np.ones((200, 14)), "one mark each"):
+        with pytest.raises(MnistnnError, match=message):
+            Dataset.from_arrays(some.images, labels)
