@@ -16,7 +16,7 @@ def idx_bytes(array):
 
 def write_idx_folder(folder, split, pattern="{split}-{kind}-idx{rank}-ubyte", splits=("train", "t10k")):
     for name in splits:
-        for kind, array in (("images", split.images), ("labels", split.labels.astype(np.uint8))):
+        for kind, array in (("images", split.images), ("labels", split.positions.astype(np.uint8))):
             path = Path(folder, pattern.format(split=name, kind=kind, rank=array.ndim))
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes((gzip.compress if path.suffix == ".gz" else bytes)(idx_bytes(array)))

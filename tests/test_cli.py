@@ -111,7 +111,7 @@ def test_set_changes_any_key_and_the_file_records_the_run(cli, small):
     assert (recipe.augment.rotate, recipe.optimizer.type) == (5, "sgd")
     train, held_out = mnistnn.load_data(small).train.matched_to(["4", "5"]).hold_out(8)
     assert (run.images, run.epochs, run.updates, run.classes, run.ending) == (len(train), 3, 3, ("4", "5"), "finished")
-    targets = np.eye(2)[held_out.labels] * 0.85 + 0.075
+    targets = np.eye(2)[held_out.positions] * 0.85 + 0.075
     assert last.validation_loss == pytest.approx(-(targets * np.log(model.scores(held_out.images))).sum() / 8, abs=1e-5)
 
 
@@ -134,7 +134,7 @@ def test_labels_are_matched_by_name(cli, weights, mnist):
     write_table("some.csv", some)
     right = mnistnn.load_model(weights("fast")).predict(some.images).astype(str) == some.names
     assert objects(cli("evaluate", weights("fast"), "--data", "some.csv", "--json"))[0]["correct"] == right.sum()
-    write_table("words.csv", Split(some.images, some.labels, ("nine", "three")))
+    write_table("words.csv", Split(some.images, some.positions, ("nine", "three")))
     assert "matched by name" in cli("evaluate", weights("fast"), "--data", "words.csv", status=1).stderr
 
 

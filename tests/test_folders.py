@@ -124,7 +124,7 @@ def test_fine_tuning_learns_an_odd_hand_and_keeps_the_rest(mnist):
     fill("mine/test", "47", 15, ImageOps.mirror)
     start, own = mnistnn.load_model(), mnistnn.load_data("mine").test
     tuned = mnistnn.train(data="mine", start=start)
-    before, after = ((model.predict(own.images) == own.names.astype(int)).mean() for model in (start, tuned))
+    before, after = ((model.predict(own.images) == own.labels).mean() for model in (start, tuned))
     assert after > max(before + 0.2, 0.7)
     assert (tuned.labels(mnist.test.images[:2000]) == mnist.test.labels[:2000]).mean() > 0.97
 
@@ -137,7 +137,7 @@ def test_drawn_digits_look_like_their_labels_to_a_model_of_mnist(mnist, weights)
     np.testing.assert_array_equal(more.images[: len(known)], known.images)
     drawn = more.take(slice(len(known), None))
     assert len(drawn) == 300
-    assert (mnistnn.load_model(weights("fast")).predict(drawn.images) == drawn.names.astype(int)).mean() > 0.5
+    assert (mnistnn.load_model(weights("fast")).predict(drawn.images) == drawn.labels).mean() > 0.5
 
 
 def test_drawing_needs_digits(mnist):

@@ -182,3 +182,16 @@ def test_row_numbers_and_several_marks_are_no_labels(some):
     for labels, message in (np.arange(200), "row numbers"), (np.ones((200, 14)), "one mark each"):
         with pytest.raises(MnistnnError, match=message):
             Dataset.from_arrays(some.images, labels)
+
+
+@pytest.mark.parametrize("classes", [(0, 1), (4, 5), (26, 1), ("cat", "dog")])
+def test_answers_can_be_compared_with_the_labels(mnist, classes):
+    two = mnist.train.take(slice(1000)).matched_to(["0", "1"])
+    x, y = two.images, np.array(classes)[two.positions]
+    np.savez("two.npz", x_train=x[:150], y_train=y[:150], x_test=x[150:], y_test=y[150:])
+    data = load_data("two.npz")
+    model = mnistnn.train("dense", data, epochs=5, batch_size=10, validation=20)
+    answers = model.predict(data.test.images)
+    assert (answers == y[150:]).mean() > 0.95
+    assert np.array_equal(data.test.names if "cat" in classes else data.test.labels, y[150:])
+    assert mnistnn.evaluate(model, data).performance == (answers == y[150:]).mean()

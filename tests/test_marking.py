@@ -20,7 +20,9 @@ def rows(cli, *arguments, status=0):
 
 
 def joined(first, second):
-    return Split(np.concatenate([first.images, second.images]), np.append(first.labels, second.labels), first.classes)
+    return Split(
+        np.concatenate([first.images, second.images]), np.append(first.positions, second.positions), first.classes
+    )
 
 
 def test_a_score_does_not_depend_on_its_company_and_an_easier_task_wins_nothing(cli, weights, mnist):
@@ -42,7 +44,7 @@ def test_test_images_that_were_trained_on_are_no_test(cli, mnist):
     assert "Left out 100 images" in cli("train", "--data", "leaky", "--epochs", 3).stderr
     model, honest = mnistnn.load_model("weights.npz"), mnist.test.take(slice(100, 300))
     (row,) = rows(cli, "weights.npz")
-    assert (row["total"], row["correct"]) == (200, (model.labels(honest.images) == honest.labels).sum())
+    assert (row["total"], row["correct"]) == (200, (model.labels(honest.images) == honest.positions).sum())
     with pytest.warns(MnistnnWarning, match="Left out 100 images"):
         assert mnistnn.evaluate(model, mnist).total == 9900
 

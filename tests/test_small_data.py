@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::mnistnn.core.errors.MnistnnWarn
 
 
 def accuracy(model, split):
-    return (model.labels(split.images) == split.labels).mean()
+    return (model.labels(split.images) == split.positions).mean()
 
 
 def test_rows_sorted_by_class_teach_as_much_as_mixed_ones(mnist):
@@ -59,7 +59,7 @@ def test_every_built_in_recipe_takes_small_images(recipe, shape):
 def test_a_cnn_learns_8x8_images_and_says_that_it_shrank(mnist):
     some = mnist.train.take(slice(2500))
     images = np.array([Image.fromarray(image[2:26, 2:26]).reduce(3) for image in some.images])
-    train, test = Split(images, some.labels, some.classes).hold_out(500)
+    train, test = Split(images, some.positions, some.classes).hold_out(500)
     with pytest.warns(MnistnnWarning, match="only 8x8"):
         mnistnn.train("fast", Dataset("tiny", lambda: train)).save("tiny.npz")
     assert accuracy(mnistnn.load_model("tiny.npz"), test) > 0.92
@@ -67,7 +67,7 @@ def test_a_cnn_learns_8x8_images_and_says_that_it_shrank(mnist):
 
 def test_a_rare_class_is_learnt_and_named(mnist):
     some = mnist.train.take(slice(20_000))
-    uneven = some.take((some.labels != 8) | (np.cumsum(some.labels == 8) <= 20))
+    uneven = some.take((some.positions != 8) | (np.cumsum(some.positions == 8) <= 20))
     with pytest.warns(MnistnnWarning, match=r"Rare classes .* 8 \(20 images"):
         model = mnistnn.train("book", Dataset("uneven", lambda: uneven), epochs=2)
     assert accuracy(model, mnist.test.take(mnist.test.labels == 8)) > 0.25

@@ -94,7 +94,7 @@ def test_the_lesson_ends_with_all_forty_maps_right(mnist, seed):
     training = Training.prepare("lines", mnist, seed=seed)
     list(training.run())
     model, ten = training.model, training.plan.train
-    assert (model.votes(ten.images).argmax(axis=2) == ten.labels[:, None]).sum() == 40
+    assert (model.votes(ten.images).argmax(axis=2) == ten.positions[:, None]).sum() == 40
     assert training.goal.streak_at < training.goal.all_right_at == training.samples <= 30_000
     assert mnistnn.evaluate(model).performance >= 0.7
 

@@ -109,7 +109,7 @@ def test_marks_has_every_image_in_order(count):
     odd = odd_context(shape=(2, 2), count=count)
     figure, split = draw("marks", odd), odd.eval_set.split
     drawn = figure.axes[0].images[0].get_array().compressed()
-    assert np.array_equal(drawn, odd.model.labels(split.images) != split.labels)
+    assert np.array_equal(drawn, odd.model.labels(split.images) != split.positions)
     assert f"of {count:,} right" in svg_text(figure)
 
 
@@ -300,7 +300,7 @@ def test_votes_gives_each_maps_accuracy(context):
     lines = context("lines")
     split, shown = lines.eval_set.split, texts(draw("votes", lines))
     for votes in lines.model.votes(split.images).swapaxes(0, 1):
-        assert f"{np.mean(votes.argmax(axis=1) == split.labels):.1%} right" in shown
+        assert f"{np.mean(votes.argmax(axis=1) == split.positions):.1%} right" in shown
 
 
 def test_saliency_matches_finite_differences():

@@ -17,13 +17,14 @@ from mnistnn.data.file_kinds import on_disk
 from mnistnn.data.intake import Raw, Reader, convert, convert_like
 from mnistnn.data.labels import class_name, find_classes, unpadded
 from mnistnn.model.image_stats import ImageStats
+from mnistnn.model.model import class_values
 from mnistnn.nn.layers import Array
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
     images: Array  # (count, height, width) of uint8; 0 is background and 255 is ink
-    labels: Array  # (count,) of positions in `classes`
+    positions: Array  # (count,): each image's place in `classes`
     classes: tuple[str, ...]
     pixels: PixelFormat = field(default_factory=PixelFormat)  # as its source had them
     description: str = ""  # what was found in its source, in one line
@@ -31,13 +32,13 @@ class Split:
     @classmethod
     def of(cls, raw: Raw, images: Array, pixels: PixelFormat) -> "Split":
         """From a reader's labels, and its images once they are converted."""
-        labels, classes = find_classes(
+        positions, classes = find_classes(
             np.asarray(raw.labels), len(images), raw.origin, raw.label_place, raw.named_by_user
         )
         if entry := raw.published:
             numbers = [str(entry.first_label + place) for place in range(len(entry.classes))]
             if set(classes) <= set(numbers):
-                labels, classes = renumber(labels, classes, numbers), entry.classes
+                positions, classes = renumber(positions, classes, numbers), entry.classes
             elif raw.pixels:
                 raise MnistnnError(f"{raw.origin} has labels that its data set does not have. Download it again.")
         found = "photos of writing, each cropped and centred" if raw.pictures == "writing" else pixels
@@ -45,20 +46,21 @@ class Split:
         name = f"{file.parent.name} ({file.stem})" if file.parent.suffix == ".npz" else file.name
         size = "x".join(map(str, images.shape[1:]))
         told = f"Read {len(images):,} images of {size} in {len(classes):,} classes from {name}: {found}"
-        return cls(images, labels, classes, pixels, told)
+        return cls(images, positions, classes, pixels, told)
 
     def __len__(self) -> int:
-        return len(self.labels)
+        return len(self.positions)
 
-    @property
-    def positions(self) -> Array:
-        """(count,): each image's place in `classes`."""
-        return self.labels
+    @cached_property
+    def labels(self) -> Array:
+        """For users: each image's class as a number. That is the class itself if all are numbers, else its position."""
+        values = class_values(self.classes)
+        return values[self.positions] if values.dtype.kind == "i" else self.positions
 
     @property
     def names(self) -> Array:
         """Each image's class name."""
-        names: Array = np.array(self.classes)[self.labels]
+        names: Array = np.array(self.classes)[self.positions]
         return names
 
     @property
@@ -78,16 +80,16 @@ class Split:
         return hashes
 
     def take(self, chosen: Array | slice) -> "Split":
-        return replace(self, images=self.images[chosen], labels=self.labels[chosen])
+        return replace(self, images=self.images[chosen], positions=self.positions[chosen])
 
     def matched_to(self, classes: Sequence[str]) -> "Split":
         """Only the images of `classes`, numbered in that order. Classes are matched by name."""
-        labels = renumber(self.labels, self.classes, classes)
-        matched = replace(self, labels=labels, classes=tuple(classes))
-        return matched if labels.min() >= 0 else matched.take(labels >= 0)
+        positions = renumber(self.positions, self.classes, classes)
+        matched = replace(self, positions=positions, classes=tuple(classes))
+        return matched if positions.min() >= 0 else matched.take(positions >= 0)
 
     def first_per_class(self, count: int) -> "Split":
-        firsts = [np.flatnonzero(self.labels == label)[:count] for label in range(len(self.classes))]
+        firsts = [np.flatnonzero(self.positions == label)[:count] for label in range(len(self.classes))]
         return self.take(np.sort(np.concatenate(firsts)))
 
     def without(self, hashes: Array) -> "Split":
@@ -156,7 +158,9 @@ class Dataset:
             raw = readers["test"].read()
             if given or raw.pixels or "train" not in readers:
                 return Split.of(raw, *convert(raw, given, style))
-            return Split.of(raw, *convert_like(raw, train().pixels))
+            split = Split.of(raw, *convert_like(raw, train().pixels))
+            # A class has one position in both splits, even if the test split lacks others.
+            return split.matched_to(train().classes) if set(split.classes) < set(train().classes) else split
 
         inputs = [file for reader in readers.values() for file in reader.files]
         return cls(source, train if "train" in readers else None, test if "test" in readers else None, inputs)

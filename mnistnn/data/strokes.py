@@ -89,13 +89,13 @@ def with_drawn_digits(split: Split, count: int, style: ImageStats, rng: np.rando
         raise MnistnnError(
             f"`data.drawn` draws digits, but the classes are {listing(split.classes)}. Use a recipe without it."
         )
-    images, labels = np.empty((count, *style.shape), np.uint8), np.empty(count, split.labels.dtype)
+    images, labels = np.empty((count, *style.shape), np.uint8), np.empty(count, split.positions.dtype)
     for index in range(count):
         name = digits[rng.integers(len(digits))]
         ink = _junk(split, rng) if rng.random() < _JUNK_SHARE else _worn(draw_digit(name, rng), rng)
         pen = ImageStats(style.shape, style.extent, style.stroke * rng.uniform(0.75, 1.15))
         images[index], labels[index] = to_glyph(ink, pen), split.classes.index(name)
-    return Split(np.concatenate([split.images, images]), np.concatenate([split.labels, labels]), split.classes)
+    return Split(np.concatenate([split.images, images]), np.concatenate([split.positions, labels]), split.classes)
 
 
 def draw_digit(name: str, rng: np.random.Generator) -> Array:

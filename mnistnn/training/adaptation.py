@@ -39,10 +39,10 @@ def shrunk_to_fit(recipe: Recipe, image_shape: tuple[int, ...]) -> Recipe:
 
 def with_rare_classes_repeated(split: Split) -> tuple[Split, str | None]:
     """A class that is seldom shown is cheapest never to answer, so its images are shown more often."""
-    counts = np.bincount(split.labels)
+    counts = np.bincount(split.positions)
     repeats = (_RARE * counts[counts > 0].mean() // counts.clip(1)).clip(1).astype(int)
     if not len(rare := np.flatnonzero((repeats > 1) & (counts > 0))):
         return split, None
     told = listing((f"{split.classes[label]} ({counts[label]:,} images, {repeats[label]} times)" for label in rare), 5)
-    repeated = split.take(np.arange(len(split)).repeat(repeats[split.labels]))
+    repeated = split.take(np.arange(len(split)).repeat(repeats[split.positions]))
     return repeated, f"Rare classes are repeated in each epoch: {told}. More images of them would help most."

@@ -40,7 +40,7 @@ def book_steps(plan: Plan, rng: np.random.Generator, pool: ThreadPool) -> Genera
     for epoch in range(plan.epochs):
         for start in range(0, len(images), size):
             chosen = order[start : start + size]
-            labels = plan.train.labels[chosen]
+            labels = plan.train.positions[chosen]
             inputs, pieces = buffer[: len(labels)], -(-len(labels) // _PIECE)
             jobs = zip(np.array_split(chosen, pieces), np.array_split(inputs, pieces), rng.spawn(pieces), strict=True)
             pool.map(fill, list(jobs))

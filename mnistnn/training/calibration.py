@@ -25,13 +25,13 @@ def calibrate(plan: Plan, train_twin: Callable[[Split], Model | None], threads: 
     model, train = plan.model, plan.distinct
     if unseen := plan.validation or (plan.unused if plan.unused and len(plan.unused) >= _ENOUGH else None):
         unseen = unseen.subsample(10_000)
-        return fit_temperature(model.scores(unseen.images, threads), unseen.labels)
+        return fit_temperature(model.scores(unseen.images, threads), unseen.positions)
     if _FOLDS <= len(train) < _MANY and (answers := _cross_validate(train, train_twin, threads)):
         return fit_temperature(*answers)
     # A network cannot learn this many images by heart, so slightly moved, they stand in for new ones.
     some = train.subsample(1000)
     moved = np.rint(augment(some.images, _UNFAMILIAR, np.random.default_rng(0))).astype(np.uint8)
-    return fit_temperature(model.scores(moved, threads), some.labels)
+    return fit_temperature(model.scores(moved, threads), some.positions)
 
 
 def _cross_validate(
@@ -40,14 +40,14 @@ def _cross_validate(
     """Scores and labels of images that a twin of the model has not seen. Each twin leaves out a quarter."""
     # Dealt out class by class, so that every twin sees its share of each. Copies stay together.
     _, firsts, copy_of = np.unique(train.hashes, return_index=True, return_inverse=True)
-    fold_of = np.argsort(np.argsort(train.labels[firsts], kind="stable"))[copy_of] % _FOLDS
+    fold_of = np.argsort(np.argsort(train.positions[firsts], kind="stable"))[copy_of] % _FOLDS
     scores, labels = [], []
     for fold in range(min(_FOLDS, -(-_ENOUGH * _FOLDS // len(firsts)))):
         aside, rest = train.take(fold_of == fold), train.take(fold_of != fold)
         if not (len(aside) and len(rest) and (twin := train_twin(rest))):
             return None
         scores.append(twin.scores(aside.images, threads))
-        labels.append(aside.labels)
+        labels.append(aside.positions)
     return np.concatenate(scores), np.concatenate(labels)
 
 

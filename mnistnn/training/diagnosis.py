@@ -17,14 +17,14 @@ _FEW_UPDATES = 50
 
 def diagnose(model: Model, probe: Split, updates: int) -> list[str]:
     """Findings in plain words; none for a run that went well."""
-    accuracy = float((model.labels(probe.images) == probe.labels).mean())
+    accuracy = float((model.labels(probe.images) == probe.positions).mean())
     if accuracy >= 0.9:
         return []
     findings = _inspect_layers(model, probe.subsample(model.size.micro_batch))
     if not findings and updates < _FEW_UPDATES:
         findings = [f"This run was too short: {updates} update(s). Try more --epochs or a smaller --batch-size."]
     # What always answering the commonest class would score, and how far luck could take a guess.
-    chance = np.bincount(probe.labels).max() / len(probe)
+    chance = np.bincount(probe.positions).max() / len(probe)
     if accuracy <= chance + min(0.1, 2 * math.sqrt(chance * (1 - chance) / len(probe))):
         advice = "" if findings else " Try another --lr or more --epochs, and check the labels."
         summary = f"Training ended at chance level: {accuracy:.0%} right, where guessing gets {chance:.0%}."
@@ -37,7 +37,7 @@ def _inspect_layers(model: Model, probe: Split) -> list[str]:
     network, recipe = model.network, model.metadata.recipe
     x = batch_last(probe.images)
     outputs, backward = network.forward(x)
-    _, dy = model.loss.loss_and_grad(outputs, probe.labels.repeat(model.size.votes))
+    _, dy = model.loss.loss_and_grad(outputs, probe.positions.repeat(model.size.votes))
     _, gradients = backward(dy / dy.shape[1], need_dx=False)
 
     largest_input = 0.0  # that reaches the first layer that learns

@@ -61,7 +61,7 @@ class Evaluation:
 
     @cached_property
     def right(self) -> Array:
-        return np.asarray(self.answers == self.exam.split.labels)
+        return np.asarray(self.answers == self.exam.split.positions)
 
     @property
     def correct(self) -> int:
@@ -82,12 +82,12 @@ class Evaluation:
     @cached_property
     def confusion(self) -> Array:
         known, split = self.answers >= 0, self.exam.split
-        return confusion_matrix(split.labels[known], self.answers[known], len(split.classes))
+        return confusion_matrix(split.positions[known], self.answers[known], len(split.classes))
 
     def by_class(self) -> list[list[str]]:
         """A table with a header, and a row for each class."""
         split, rows = self.exam.split, [["class", "images", "right", "accuracy", "most often read as"]]
-        for label, count in enumerate(np.bincount(split.labels)):
+        for label, count in enumerate(np.bincount(split.positions)):
             if count:
                 answers = self.confusion[label]
                 right, wrong = answers[label], answers * (np.arange(len(answers)) != label)
@@ -110,8 +110,8 @@ class Evaluation:
 def missed_classes(result: Evaluation) -> list[str]:
     """A good score can hide a class that is mostly read wrongly, above all a rare one."""
     split = result.exam.split
-    counts = np.bincount(split.labels)
-    hits = np.bincount(split.labels, result.right).astype(int)
+    counts = np.bincount(split.positions)
+    hits = np.bincount(split.positions, result.right).astype(int)
     missed = [label for label in np.flatnonzero(counts) if hits[label] / counts[label] < result.performance / 2]
     told = listing((f"{split.classes[label]} ({hits[label]} of {counts[label]} right)" for label in missed), 5)
     return [f"The score hides classes that are mostly missed: {told}."] if missed else []
@@ -158,7 +158,7 @@ def select_eval_set(
             f"{dataset.source} has the classes {listing(split.classes)}, but the model knows "
             f"{listing(first.classes)}. Classes are matched by name: use other --data."
         )
-    counts = zip(split.classes, np.bincount(split.labels, minlength=len(split.classes)).tolist(), strict=True)
+    counts = zip(split.classes, np.bincount(split.positions, minlength=len(split.classes)).tolist(), strict=True)
     unknown = tuple((name, count) for name, count in counts if count and name not in first.classes)
     fingerprint, count = split.fingerprint, first.metadata.recipe.data.validation
     # Files of format 1 know their training images only as a whole.

@@ -49,8 +49,8 @@ class Curves:
         votes = model.votes(held_out.images, self.threads)  # (images, votes, classes)
         scores = votes.reshape(-1, len(model.classes)).T
         outputs = np.log(scores.clip(1e-30)) if isinstance(model.loss, CrossEntropy) else scores  # undoes the softmax
-        losses, _ = model.loss.loss_and_grad(outputs, held_out.labels.repeat(model.size.votes))
-        return float(np.mean(votes.sum(axis=1).argmax(axis=1) == held_out.labels)), round(float(losses.mean()), 6)
+        losses, _ = model.loss.loss_and_grad(outputs, held_out.positions.repeat(model.size.votes))
+        return float(np.mean(votes.sum(axis=1).argmax(axis=1) == held_out.positions)), round(float(losses.mean()), 6)
 
 
 class Goal:

@@ -49,7 +49,7 @@ class Plan:
 
     @cached_property
     def classes_shown(self) -> tuple[str, ...]:
-        return tuple(self.distinct.classes[label] for label in np.flatnonzero(np.bincount(self.distinct.labels)))
+        return tuple(self.distinct.classes[label] for label in np.flatnonzero(np.bincount(self.distinct.positions)))
 
     @property
     def notes(self) -> list[str]:
@@ -81,10 +81,10 @@ class Plan:
         layers, images, size = self.model.network.layers, self.train.images, self.model.size
         cut = next((index + 1 for index, layer in enumerate(layers) if isinstance(layer, SeparateMaps)), None)
         if cut is None:
-            return Task(self.model.network, images, self.train.labels)
+            return Task(self.model.network, images, self.train.positions)
         front, step = Sequential(layers[:cut]), size.micro_batch
         maps = [front(batch_last(images[start : start + step])).T for start in range(0, len(images), step)]
-        return Task(Sequential(layers[cut:]), np.concatenate(maps), self.train.labels.repeat(size.votes))
+        return Task(Sequential(layers[cut:]), np.concatenate(maps), self.train.positions.repeat(size.votes))
 
     @cached_property
     def per_epoch(self) -> int:

@@ -91,7 +91,7 @@ class Sweep:
             shape = dataset.train.images.shape[1:]
             build_network(shrunk_to_fit(recipe, shape), shape, len(classes))
         self._data_key = f"{__version__} {self.validation} {dataset.train.fingerprint} {dataset.train.classes}".encode()
-        self._data_key += hashlib.sha256(dataset.train.labels.tobytes()).digest()
+        self._data_key += hashlib.sha256(dataset.train.positions.tobytes()).digest()
         self.folder.mkdir(parents=True, exist_ok=True)
         check_output(self.folder / "probe")
         self.waiting = [run for run in product(self.recipes, range(seeds)) if self._recall(*run) is None]
@@ -108,7 +108,7 @@ class Sweep:
                 recipe.changed({"validation": self.validation}),
                 seed,
                 split.images,
-                split.labels,
+                split.positions,
                 split.classes,
                 split.pixels,
                 threads,
@@ -208,7 +208,7 @@ def _run_one(
         return index, Outcome(None, training.seconds), None
     held_out = training.plan.validation
     assert held_out is not None
-    mistakes = np.flatnonzero(training.model.labels(held_out.images, threads) != held_out.labels)
+    mistakes = np.flatnonzero(training.model.labels(held_out.images, threads) != held_out.positions)
     return index, Outcome(mistakes.tolist(), training.seconds), None if seed else training.model
 
 

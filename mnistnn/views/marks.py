@@ -35,8 +35,8 @@ def vote_table(evaluation: Evaluation, votes: Array, most: int = 10) -> Iterator
         cells = [
             f"{split.classes[vote.argmax()]} ({format_confidence(vote.max())})" for vote in (*image, image.mean(axis=0))
         ]
-        rows.append([str(index), split.classes[split.labels[index]], *cells])
-    right = votes.argmax(axis=2) == split.labels[:, None]
+        rows.append([str(index), split.classes[split.positions[index]], *cells])
+    right = votes.argmax(axis=2) == split.positions[:, None]
     rows.append(["right", "", *(f"{share:.1%}" for share in right.mean(axis=0)), f"{evaluation.performance:.1%}"])
     yield from text_table(rows)
     yield f"Per map {right.mean():.1%}; per image, by the mean of its maps, {evaluation.performance:.1%}."
