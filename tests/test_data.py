@@ -199,6 +199,18 @@ def test_one_file_is_read_with_the_labels_beside_it(few):
     assert [path.name for path in load_data("images.csv").files] == ["images.csv", "labels.csv"]
 
 
+@pytest.mark.parametrize(
+    "content", ["a b\nc\na b", "a b,c,a b", ",0\n0,a b\n1,c\n2,a b", "Title\nLabel;ID\na b;1\nc;2\na b;3"]
+)
+def test_a_table_of_labels(few, content):
+    np.save("x.npy", few.images[:3])
+    Path("y.csv").write_text(content)
+    assert load_data("x.npy").train.names.tolist() == ["a b", "c", "a b"]
+    Path("y.csv").write_text("1\n2\n1\n2\n")
+    with pytest.raises(MnistnnError, match="more rows"):
+        len(load_data("x.npy").train)
+
+
 def test_another_sets_labels_are_not_taken(few):
     np.save("cats_x.npy", few.images)
     np.save("dogs_y.npy", few.labels)

@@ -68,6 +68,7 @@ SAVINGS = {
     "title, no header": lambda rows: "My digits\n" + as_text(rows[1:]),
     "empty columns around": lambda rows: as_text([["", *row, "", ""] for row in rows[1:]]),
     "two files joined": lambda rows: as_text([*rows[:9], rows[0], *rows[9:]]),
+    "a row of units": lambda rows: as_text([rows[0], ["-"] + ["grey"] * 784, *rows[1:]]),
     "sep line": lambda rows: "sep=;\n" + as_text(rows, ";"),
     "BOM": lambda rows: as_text(rows[1:]).encode("utf-8-sig"),
     "UTF-16": lambda rows: as_text(rows, "\t", "\r\n").encode("utf-16"),
@@ -92,7 +93,13 @@ def test_every_way_of_saving_gives_the_clean_result(clean, saving):
 
 @pytest.mark.parametrize(
     ("names", "encoding"),
-    [(("零", "あ"), "cp932"), (("fünf", "zéro"), "cp1252"), (("a, b", "=1+1"), "utf-8"), (("お", "é"), "utf-16")],
+    [
+        (("零", "あ"), "cp932"),
+        (("fünf", "zéro"), "cp1252"),
+        (("a, b", "=1+1"), "utf-8"),
+        (("お", "é"), "utf-16"),
+        (("Ruë Bôvô", "émeu"), "utf-8"),
+    ],
 )
 @pytest.mark.parametrize("arrange", [list, label_last])
 def test_text_labels_stay_text_even_if_they_first_come_late(mnist, names, encoding, arrange):

@@ -6,6 +6,7 @@ No image of a set is ever treated differently from the others.
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -29,12 +30,18 @@ _LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R 601, as in Pillow
 
 
 class Levels(NamedTuple):
-    """Four grey levels of a typical image, from 0 for background to 1 for ink. The defaults are MNIST's."""
+    """Four grey levels of a typical image. The defaults are MNIST's, from 0 for background to 1 for ink."""
 
     least: float = 0
     border: float = 0
     mean: float = 0.13
     most: float = 1
+
+    @classmethod
+    def of(cls, values: Array) -> "Levels":
+        sample = scattered(values, 128)
+        each = sample.min(axis=(1, 2)), median(_border(sample)), sample.mean(axis=(1, 2)), sample.max(axis=(1, 2))
+        return cls(*median(np.array(each, float)).tolist())
 
 
 class PixelFormat(msgspec.Struct, frozen=True):
@@ -61,21 +68,17 @@ class PixelFormat(msgspec.Struct, frozen=True):
             return values
         images, step = np.empty(values.shape, np.uint8), max(1, _CHUNK // math.prod(values.shape[1:]))
         for start in range(0, len(values), step):
-            images[start : start + step] = np.rint(self.share(values[start : start + step]).clip(0, 1) * 255)
+            inked = np.subtract(values[start : start + step], self.background, dtype=np.result_type(values, "f4"))
+            images[start : start + step] = np.rint(inked * (255 / (self.ink - self.background))).clip(0, 255)
         return images
 
     def upright(self, images: Array) -> Array:
         return np.ascontiguousarray(images.swapaxes(1, 2)) if self.transposed else images
 
-    def share(self, values: Array) -> Array:
-        """Of the way from background to ink."""
-        shares: Array = np.subtract(values, self.background, dtype=np.result_type(values, np.float32))
-        return shares / (self.ink - self.background)
-
-    def measure(self, values: Array) -> Levels:
-        sample = self.share(scattered(values))
-        each = sample.min(axis=(1, 2)), median(_border(sample)), sample.mean(axis=(1, 2)), sample.max(axis=(1, 2))
-        return Levels(*(round(float(median(level)), 3) for level in each))
+    def read(self, levels: Levels) -> Levels:
+        """From levels in its own values to those from 0 for background to 1 for ink."""
+        least, border, mean, most = ((level - self.background) / (self.ink - self.background) for level in levels)
+        return Levels(min(least, most), border, mean, max(least, most))
 
 
 def as_array(array: ArrayLike, origin: object) -> Array:
@@ -129,8 +132,9 @@ def settle(values: Array, origin: object, given: PixelFormat | None = None, plac
             f"{origin}: {odd / len(ground.side):.0%} of the images look like negatives of the others, and stay so. "
             "If that is a mistake, invert them in the source."
         )
+    levels = Levels(*(round(level, 3) for level in found.read(Levels.of(values))))
     on_a_ground = np.count_nonzero(ground.side) * 2 > len(ground.side)
-    return replace(found, levels=found.measure(values), pictures="writing" if on_a_ground else "whole")
+    return replace(found, levels=levels, pictures="writing" if on_a_ground else "whole")
 
 
 def recognise(values: Array, known: PixelFormat, origin: object, many: bool, place: Place | None = None) -> PixelFormat:
@@ -139,10 +143,12 @@ def recognise(values: Array, known: PixelFormat, origin: object, many: bool, pla
     They may be in that format, or converted already (to 255 or to 1): the reading that makes them most
     like the training images wins. Failing that, images on a plain ground can show a format of their own.
     """
-    scale = _find_scale(values, place or numbered(origin))
+    seen, find_scale = Levels.of(values), partial(_find_scale, values, place or numbered(origin))
+    if values.dtype != np.uint8 or seen.most <= 16:  # no byte can stray from 0 to 255, and looking takes time
+        find_scale()
     expected = np.array(known.levels or Levels())
     readings = [(known, expected), *((replace(known, background=0, ink=ink), expected.clip(0, 1)) for ink in (255, 1))]
-    offsets = [(reading, reading.measure(values) - levels) for reading, levels in readings]
+    offsets = [(reading, reading.read(seen) - levels) for reading, levels in readings]
     best, offset = min(offsets, key=lambda pair: np.abs(pair[1]).sum())
     least, border, _, most = offset
     too_wide = least < -0.5 or most > 0.5
@@ -150,7 +156,7 @@ def recognise(values: Array, known: PixelFormat, origin: object, many: bool, pla
 
     plain = abs(expected[1]) < 0.1 and (known.uniform or many)
     if plain and (too_wide or too_faint or abs(border) > 0.05) and (ground := _Ground.of(values)).plain:
-        own = _from_ground(ground, scale)
+        own = _from_ground(ground, find_scale())
         if known.levels or too_wide or own.ink < own.background:  # else its own ground may have been grey
             return replace(known, background=own.background, ink=own.ink)
     if too_wide or (too_faint and most < -0.75 * expected[3]):

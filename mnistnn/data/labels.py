@@ -83,7 +83,8 @@ def _one_each(labels: Array, origin: object) -> Array:
             "Give one number or name for each image, or one-hot rows with one mark each."
         )
     if labels.dtype.kind in "OT":
-        return np.array(["" if label is None else class_name(label)[: limits.LABEL_LENGTH + 1] for label in labels])
+        texts = ("" if label is None else label if isinstance(label, str) else class_name(label) for label in labels)
+        return np.array([text[: limits.LABEL_LENGTH + 1] for text in texts])
     return labels
 
 

@@ -69,10 +69,9 @@ def find_layout(lines: dict[int, str], path: object) -> Layout:
     chosen = texts[start:_LOOKED_AT] + texts[_LOOKED_AT :: 1 + len(texts) // _LOOKED_AT]
     rows = [split_cells(text, separator) for text in chosen]
     width = Counter(map(len, rows)).most_common(1)[0][0]
-    # The header is the last line above the data that is about as wide. Any others are titles.
-    header = next(
-        (text for text in texts[:start][::-1] if sum(map(bool, split_cells(text, separator))) > width / 2), ""
-    )
+    # The header is the line above the data with the most different names. Any others are titles or units.
+    variety = {text: len(set(split_cells(text, separator))) for text in texts[:start]}
+    header = max((text for text in variety if variety[text] > width / 2), key=variety.__getitem__, default="")
     names = [name.lstrip("# ").casefold() for name in split_cells(header, separator)]
     rows = [row for row, text in zip(rows, chosen, strict=True) if text != header and len(row) == width]
     if len(names) == width - 1 and not _is_square(len(names) - 2) and _counts_up([row[0] for row in rows[:16]]):
@@ -110,7 +109,18 @@ def _is_square(count: int) -> bool:
 def _are_ids(rows: list[list[str]], column: int) -> bool:
     """Row numbers, or any other cells that never repeat, in more rows than one of each digit would fill."""
     cells = [row[column] for row in rows]
-    return len(cells) > 10 and (_counts_up(cells[: _LOOKED_AT // 2]) or len(set(cells)) == len(cells) > _LOOKED_AT)
+    return len(set(cells)) == len(cells) > 10 and (len(cells) > _LOOKED_AT or _counts_up(cells))
+
+
+def _holds_ids(names: list[str], rows: list[list[str]], column: int) -> bool:
+    return (column < len(names) and names[column] in _ID_NAMES) or _are_ids(rows, column)
+
+
+def label_columns(names: list[str], rows: list[list[str]], among: Sequence[int] | None = None) -> list[int]:
+    """Those that are named as labels, or else all that hold no ids."""
+    among = range(len(rows[0])) if among is None else among
+    named = [index for index in among if index < len(names) and names[index] in _LABEL_NAMES]
+    return named or [index for index in among if not _holds_ids(names, rows, index)]
 
 
 def _by_names(names: list[str], rows: list[list[str]], path: object) -> _Columns | None:
@@ -122,9 +132,8 @@ def _by_names(names: list[str], rows: list[list[str]], path: object) -> _Columns
         return None
     pixels = range(columns[0], columns[-1] + 1)
     others = [index for index in range(len(names)) if index not in pixels]
-    named = [index for index in others if names[index] in _LABEL_NAMES]
-    ids = [index for index in others if index not in named and (names[index] in _ID_NAMES or _are_ids(rows, index))]
-    labels = named or [index for index in others if index not in ids]
+    labels = label_columns(names, rows, others)
+    ids = [index for index in others if index not in labels and _holds_ids(names, rows, index)]
     label = range(labels[0], labels[-1] + 1) if labels else range(0)
     if len(labels) > 1 and not is_one_hot(_numbers(rows, label)):
         found = listing(names[index] for index in labels)

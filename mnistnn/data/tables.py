@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from itertools import islice
+from itertools import islice, zip_longest
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from mnistnn.core.array_files import File, read_whole
 from mnistnn.core.errors import MnistnnError
 from mnistnn.data.intake import Raw
 from mnistnn.data.labels import quoted
-from mnistnn.data.table_layout import Layout, find_layout, find_separator, number, split_cells
+from mnistnn.data.table_layout import Layout, find_layout, find_separator, label_columns, number, split_cells
 from mnistnn.nn.layers import Array
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp932", "cp1252"]
@@ -105,19 +105,20 @@ class TableFile:
 
 
 def read_label_table(path: File, count: int) -> Array:
-    """Labels for `count` images that another file holds: one column, perhaps after ids, or one-hot columns."""
-    lines = list(_read_lines(path).values())
-    if len(lines) == 1 < count:
-        return np.array(split_cells(lines[0], find_separator(lines[0], 2)), object)
-    lines = lines[len(lines) == count + 1 :]  # without a header
-    separator = find_separator(lines[-1] if lines else "", 2)
+    """Labels for `count` images that another file holds: one column, perhaps beside ids, or one-hot columns."""
+    lines = list(_read_lines(path).values()) or [""]
+    separator = find_separator(lines[-1], 2)
+    if separator == " " and np.isnan(number(lines[-1].split()[0])):
+        separator = ","  # names with spaces in them
     rows = [split_cells(line, separator) for line in lines]
-    if len({len(row) for row in rows}) != 1 or len(rows[0]) == 1:
-        return np.array([line.strip('"') for line in lines], object)
-    values = np.array([[number(cell) for cell in row] for row in rows])
-    if len(rows[0]) == 2 and len({row[0] for row in rows}) == len(rows) > 2:
-        return np.array([row[1] for row in rows], object)
-    return np.array(lines, object) if np.isnan(values).any() and separator == " " else values
+    above, rows = ([], [[cell] for cell in rows[0]]) if len(rows) == 1 else (rows[:-count], rows[-count:])
+    cells = np.array(list(zip_longest(*rows, fillvalue="")), object).T
+    if any(set(row) & set(cells.flat) for row in above if row not in (["0"], ["", "0"])):  # pandas calls its column 0
+        raise MnistnnError(f"{path} has more rows than the {count:,} images. Give one label for each image.")
+    columns = label_columns([name.casefold() for name in above[-1]] if above else [], cells.tolist())
+    if not columns:
+        raise MnistnnError(f"{path} has no column of labels. Name one `label`.")
+    return cells[:, columns[0]] if len(columns) == 1 else np.vectorize(number)(cells[:, columns])
 
 
 def _read_lines(path: File) -> dict[int, str]:
@@ -125,11 +126,12 @@ def _read_lines(path: File) -> dict[int, str]:
     from charset_normalizer import from_bytes
 
     content = read_whole(path)
-    found = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()
-    encoding, found = found.encoding if found and "\0" not in str(found) else None, None  # frees its copy of the text
-    if encoding is None:
-        raise MnistnnError(f"{path} is neither text nor another kind of data that mnistnn reads. See --help.")
-    lines = {}
+    matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1)
+    likely = [match.encoding for match in matches if "\0" not in str(match)]
+    del matches  # each holds a copy of the text
+    if not likely:
+        raise MnistnnError(f"{path} has bytes that no text has, and is no other kind of data that mnistnn reads.")
+    lines, encoding = {}, "utf_8" if "utf_8" in likely else likely[0]  # text is never valid UTF-8 by chance
     for at, line in enumerate(io.TextIOWrapper(io.BytesIO(content), encoding), 1):
         if at > limits.TABLE_LINES:
             raise MnistnnError(f"{path} is past the limit of {limits.TABLE_LINES:,} lines. Use a part of it.")
