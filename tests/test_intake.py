@@ -106,6 +106,27 @@ def test_images_without_a_plain_ground_are_never_inverted(xrays, pixels):
     assert np.array_equal(model.prepare(xrays * 16.0, pixels="0..4080"), xrays)
 
 
+@pytest.mark.parametrize("change", [lambda x: x / 127.5 - 1, lambda x: x / 255 - 0.5, lambda x: x * np.uint16(16)])
+def test_other_scales_without_a_plain_ground(xrays, change):
+    data = Dataset.from_arrays(change(xrays), np.arange(200) % 2)
+    assert np.array_equal(data.train.images, xrays)
+    model = untrained(data)
+    assert np.array_equal(np.concatenate([model.prepare(image) for image in change(xrays)]), xrays)
+
+
+def test_negatives_without_a_plain_ground_are_inverted_once(xrays):
+    data = Dataset.from_arrays(xrays, np.arange(200) % 2, pixels="255..0")
+    model = untrained(data)
+    for values in xrays, data.train.images:
+        assert np.array_equal(np.concatenate([model.prepare(image) for image in values]), ~xrays)
+
+
+def test_one_faint_image_is_read_on_the_models_scale_with_a_remark(some):
+    faint = some.images[:1] // 16
+    with pytest.warns(MnistnnWarning, match="very faint"):
+        assert np.array_equal(untrained(Dataset.from_arrays(some.images, some.labels)).prepare(faint), faint)
+
+
 def test_no_image_is_treated_differently_from_the_others(some):
     mixed = np.concatenate([~some.images[:9], some.images[9:]])
     with pytest.warns(MnistnnWarning, match="negatives"):
@@ -117,6 +138,7 @@ def test_no_image_is_treated_differently_from_the_others(some):
     assert (found.max(axis=(1, 2)) > found[:, 0, 0]).all()
 
 
+@pytest.mark.filterwarnings("ignore:.*very faint")
 def test_a_test_split_is_read_as_its_training_split(some):
     np.savez("data.npz", x_train=~some.images, y_train=some.labels, x_test=~(some.images // 20), y_test=some.labels)
     data = load_data("data.npz")

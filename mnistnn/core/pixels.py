@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 from typing import Literal, NamedTuple
+from weakref import WeakValueDictionary
 
 import msgspec
 import numpy as np
@@ -27,6 +28,7 @@ _USUAL_TOPS = 1, 16, 255  # of scales that start at 0
 _SAMPLE = 1024  # images that are looked at closely
 _CHUNK = 1 << 20  # values converted at a time, so that the memory needed stays constant
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R 601, as in Pillow
+_converted: WeakValueDictionary[int, Array] = WeakValueDictionary()
 
 
 class Levels(NamedTuple):
@@ -70,6 +72,7 @@ class PixelFormat(msgspec.Struct, frozen=True):
         for start in range(0, len(values), step):
             inked = np.subtract(values[start : start + step], self.background, dtype=np.result_type(values, "f4"))
             images[start : start + step] = np.rint(inked * (255 / (self.ink - self.background))).clip(0, 255)
+        _converted[id(images)] = images
         return images
 
     def upright(self, images: Array) -> Array:
@@ -106,6 +109,11 @@ def as_grey(array: ArrayLike, origin: object) -> Array:
             "or for colour to (count, height, width, 3)."
         )
     return values
+
+
+def is_converted(array: Array) -> bool:
+    """Whether it is a part of what `convert` gave. The values alone cannot always tell."""
+    return array.dtype == np.uint8 and id(array if array.base is None else array.base) in _converted
 
 
 def given_format(pixels: PixelRange) -> PixelFormat:
@@ -147,14 +155,19 @@ def recognise(values: Array, known: PixelFormat, origin: object, many: bool, pla
     if values.dtype != np.uint8 or seen.most <= 16:  # no byte can stray from 0 to 255, and looking takes time
         find_scale()
     expected = np.array(known.levels or Levels())
-    readings = [(known, expected), *((replace(known, background=0, ink=ink), expected.clip(0, 1)) for ink in (255, 1))]
+    on_a_ground = abs(expected[1]) < 0.1
+    ends: list[tuple[int, ...]] = [(0, 255), (0, 1)]
+    if not (on_a_ground or many):  # too little to show that they are inverted already, or scaled to 1 and not just dull
+        ends = [pair[:: 1 if known.ink > known.background else -1] for pair in ends]
+        ends = ends if abs(known.ink - known.background) > 16 else ends[:1]
+    readings = [(known, expected), *((replace(known, background=b, ink=i), expected.clip(0, 1)) for b, i in ends)]
     offsets = [(reading, reading.read(seen) - levels) for reading, levels in readings]
     best, offset = min(offsets, key=lambda pair: np.abs(pair[1]).sum())
     least, border, _, most = offset
     too_wide = least < -0.5 or most > 0.5
     too_faint = many and known.levels is not None and most - least < -0.5 * (expected[3] - expected[0])
 
-    plain = abs(expected[1]) < 0.1 and (known.uniform or many)
+    plain = on_a_ground and (known.uniform or many)
     if plain and (too_wide or too_faint or abs(border) > 0.05) and (ground := _Ground.of(values)).plain:
         own = _from_ground(ground, find_scale())
         if known.levels or too_wide or own.ink < own.background:  # else its own ground may have been grey
@@ -164,6 +177,8 @@ def recognise(values: Array, known: PixelFormat, origin: object, many: bool, pla
             f"{origin} has values from {values.min():g} to {values.max():g}, but the training images had {known}. "
             "Give the scale with --pixels LOW..HIGH (in Python, pixels=)."
         )
+    if known.uniform and 0 < best.read(seen).most < 0.1:
+        warn(f"{origin} is very faint for {best}. If its scale is another, give --pixels (in Python, pixels=).")
     return best
 
 
@@ -199,7 +214,8 @@ def _find_scale(values: Array, place: Place) -> _Scale:
     drawn = highs > lows if (highs > lows).any() else slice(None)  # a blank image says nothing
     odd = math.ceil(len(lows[drawn]) / 100) if len(lows[drawn]) >= MANY else 0
     low, high = float(np.sort(lows[drawn])[odd]), float(np.sort(highs[drawn])[-1 - odd])
-    ends = next(((0, top) for top in _USUAL_TOPS if -0.003 * top <= low and high <= 1.003 * top), None)
+    fitting = (top for top in _USUAL_TOPS if -0.003 * top <= low and top / 4 < high <= 1.003 * top)
+    ends = next(((0, top) for top in fitting), None)
     slack = 0.003 * ends[1] if ends else high - low  # on a scale of the data's own, only what is far out is stray
     bottom, top = ends or (low, high)
     stray = (lows < bottom - slack) | (highs > top + slack)
@@ -213,7 +229,7 @@ def _find_scale(values: Array, place: Place) -> _Scale:
             f"{place(image, pixel)}: `{flat[pixel]:g}` is not on the others' scale of {bottom:g} to {top:g}. "
             "Mend that value, or give the scale with --pixels LOW..HIGH."
         )
-    if ends and (high > top / 4 or high == low):
+    if ends:
         return _Scale(ends, (low, high))
     least, most = float(lows.min()), float(highs.max())
     return _Scale((least, most if most > least else least + 1), (low, high))

@@ -70,8 +70,10 @@ def _published(name: str) -> dict[str, Reader]:
 def _files_at(path: Path) -> Listing | None:
     """Those in a folder or zip, or those whose names start so (`EMNIST/raw/emnist-letters`). None for one file."""
     if path.is_file():
-        members = files_in_zip(path) if kind_of(path) == "zip" else {}
-        return members if any(name.suffix != ".npy" for name in members) else None
+        if kind_of(path) != "zip":
+            return None
+        members = files_in_zip(path)
+        return None if {name.suffix for name in members} == {".npy"} else members
     if path.is_dir():
         return files_in_folder(path)
     beside = sorted(path.parent.iterdir()) if path.parent.is_dir() else []
@@ -101,7 +103,7 @@ def _in_folder(path: Path, files: Listing, style: ImageStats | None, keep: bool)
 def _in_file(path: Path) -> dict[str, Reader]:
     arrays = _arrays_in(path)
     if not arrays.images:
-        held = listing((f"{each.name.stem} {each.shape}" for each in arrays.found), 5) or "no data set"
+        held = listing((f"{each.name.stem} {each.shape}" for each in arrays.found), 5) or "weights"
         raise MnistnnError(f"{path} holds {held}, but no images. Name their file, or save x_train and y_train.")
     if len(arrays.found) == 1:
         arrays.found.extend(labels_beside(path))

@@ -17,6 +17,7 @@ from mnistnn.core.pixels import (
     as_grey,
     check_finite,
     given_format,
+    is_converted,
     numbered,
     recognise,
     rows_are_transposed,
@@ -148,6 +149,8 @@ class Model:
             check_finite(values, numbered("The array"))
             found = given_format(pixels)
             return found.upright(found.convert(values))
+        if is_converted(values):
+            return values
         found = recognise(values, stats.pixel_format, "The array", len(values) >= MANY)
         # Only flat rows can be the training file's own: a `Split` has its images upright.
         on_their_side = flat and found.transposed and rows_are_transposed(values)

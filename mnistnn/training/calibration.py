@@ -9,7 +9,7 @@ import numpy as np
 
 from mnistnn.data.augmentation import augment
 from mnistnn.data.dataset import Split
-from mnistnn.model.model import Model, apply_temperature
+from mnistnn.model.model import PREPARED, Model, apply_temperature
 from mnistnn.model.recipe import Augment
 from mnistnn.nn.layers import Array
 from mnistnn.training.plan import Plan
@@ -25,13 +25,13 @@ def calibrate(plan: Plan, train_twin: Callable[[Split], Model | None], threads: 
     model, train = plan.model, plan.distinct
     if unseen := plan.validation or (plan.unused if plan.unused and len(plan.unused) >= _ENOUGH else None):
         unseen = unseen.subsample(10_000)
-        return fit_temperature(model.scores(unseen.images, threads), unseen.positions)
+        return fit_temperature(model.scores(unseen.images, threads, pixels=PREPARED), unseen.positions)
     if _FOLDS <= len(train) < _MANY and (answers := _cross_validate(train, train_twin, threads)):
         return fit_temperature(*answers)
     # A network cannot learn this many images by heart, so slightly moved, they stand in for new ones.
     some = train.subsample(1000)
     moved = np.rint(augment(some.images, _UNFAMILIAR, np.random.default_rng(0))).astype(np.uint8)
-    return fit_temperature(model.scores(moved, threads), some.positions)
+    return fit_temperature(model.scores(moved, threads, pixels=PREPARED), some.positions)
 
 
 def _cross_validate(
@@ -46,7 +46,7 @@ def _cross_validate(
         aside, rest = train.take(fold_of == fold), train.take(fold_of != fold)
         if not (len(aside) and len(rest) and (twin := train_twin(rest))):
             return None
-        scores.append(twin.scores(aside.images, threads))
+        scores.append(twin.scores(aside.images, threads, pixels=PREPARED))
         labels.append(aside.positions)
     return np.concatenate(scores), np.concatenate(labels)
 

@@ -16,7 +16,7 @@ from mnistnn.core.threads import thread_pool
 from mnistnn.data.dataset import Dataset, Split
 from mnistnn.data.sources import load_data
 from mnistnn.model.metadata import Point, Run
-from mnistnn.model.model import Model
+from mnistnn.model.model import PREPARED, Model
 from mnistnn.model.recipe import Data, Recipe, load_recipe
 from mnistnn.training.backprop import backprop_steps
 from mnistnn.training.book_rule import book_steps
@@ -121,7 +121,7 @@ class Training:
         with np.errstate(all="ignore"):
             probe = self.plan.distinct.subsample(200)
             finite = all(np.isfinite(array).all() for array in self.model.network.arrays.values())
-            if not (finite and np.isfinite(self.model.scores(probe.images, self.threads)).all()):
+            if not (finite and np.isfinite(self.model.scores(probe.images, self.threads, pixels=PREPARED)).all()):
                 raise self._diverged()
             findings = diagnose(self.model, probe, self.updates) if self.samples else []
             self._record(tuple(findings), temperature=calibrate(self.plan, train_twin, self.threads))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mnistnn.core.errors import MnistnnError
-from mnistnn.model.model import Model
+from mnistnn.model.model import PREPARED, Model
 from mnistnn.nn.layers import Array
 from mnistnn.training.evaluation import DataSource, EvalSet, Evaluation, score, select_eval_set
 from mnistnn.views.labels import class_list, file_name
@@ -60,7 +60,9 @@ class ViewContext:
         """The wrong answers that the model was surest of."""
         split, wrong = self.eval_set.split, np.flatnonzero(~self.evaluation.right)
         chunks = np.array_split(wrong, len(wrong) // _MISTAKES_AT_ONCE + 1)
-        confidences = np.concatenate([self.model.probabilities(split.images[at]).max(axis=1) for at in chunks])
+        confidences = np.concatenate(
+            [self.model.probabilities(split.images[at], pixels=PREPARED).max(axis=1) for at in chunks]
+        )
         order = np.argsort(-confidences, kind="stable")[:most]
         return [
             Mistake(number, int(split.positions[number]), int(self.evaluation.answers[number]), confidence)

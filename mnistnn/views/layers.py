@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mnistnn.model.model import Model
+from mnistnn.model.model import PREPARED, Model
 from mnistnn.nn.batchnorm import BatchNorm
 from mnistnn.nn.convolution import Convolution
 from mnistnn.nn.layers import Array, Dense
@@ -53,7 +53,7 @@ class Activation(NamedTuple):
 
 def layer_activations(model: Model, image: Array) -> list[Activation]:
     """Every named layer after the input, except those that only rearrange their values."""
-    traced, layers = model.trace(image), list(model.network.walk())
+    traced, layers = model.trace(image, pixels=PREPARED), list(model.network.walk())
     descriptions, in_blocks = {layer: layer.describe() for layer in layers}, set()
     for end, layer in enumerate(layers):
         if isinstance(layer, Residual):

@@ -9,7 +9,7 @@ import numpy as np
 
 from mnistnn.core.errors import MnistnnError
 from mnistnn.export.workbook.cells import Block, around, tiles
-from mnistnn.model.model import Model
+from mnistnn.model.model import PREPARED, Model
 from mnistnn.nn import layers as nn
 from mnistnn.nn.batchnorm import EPSILON, BatchNorm
 from mnistnn.nn.convolution import Convolution
@@ -186,7 +186,7 @@ class LayerSheet:
 
 
 def layer_sheets(model: Model, image: Array, pixels: Block) -> list[LayerSheet]:
-    trace, sheets, sources = model.trace(image), dict[str, LayerSheet](), [pixels]
+    trace, sheets, sources = model.trace(image, pixels=PREPARED), dict[str, LayerSheet](), [pixels]
     for name, group in groupby(model.network.walk(), key=lambda layer: layer.name):
         layers, values = list(group), trace[name]
         if unknown := [type(layer).__name__ for layer in layers if type(layer) not in _KNOWN]:

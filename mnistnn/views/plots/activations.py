@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from mnistnn.model.model import Model
+from mnistnn.model.model import PREPARED, Model
 from mnistnn.nn.layers import Array
 from mnistnn.nn.losses import CrossEntropy
 from mnistnn.views.context import ViewContext, likeliest
@@ -32,7 +32,7 @@ _ANSWER_WIDTH = 0.29  # of the figure
 
 def activations(context: ViewContext) -> Figure:
     model, (number, image, true) = context.model, context.selected_image()
-    layers, confidences = layer_activations(model, image), model.probabilities(image)[0]
+    layers, confidences = layer_activations(model, image), model.probabilities(image, pixels=PREPARED)[0]
     first, names = layers[0].values, short_names(model.classes, 16)
     by_filter = len(convolutions(model)) == 1 and len(layers) <= 5 and first.ndim == 3 and 1 < len(first) <= _MOST_ROWS
     hidden = layers if model.size.votes > 1 and not by_filter else layers[:-1]
@@ -112,7 +112,7 @@ def _row_for_each_filter(figure: Figure, area: Rect, model: Model, image: Array,
 
 def _show_answer(figure: Figure, area: Rect, model: Model, image: Array, last: Activation) -> None:
     """A row for each class: its output, its softmax if the network has one, and its calibrated confidence."""
-    scores, confidences = model.scores(image)[0], model.probabilities(image)[0]
+    scores, confidences = model.scores(image, pixels=PREPARED)[0], model.probabilities(image, pixels=PREPARED)[0]
     shown, best = likeliest(confidences, _MOST_CLASSES), confidences.argmax()
     softmax = isinstance(model.loss, CrossEntropy) and model.size.votes == 1
     left, bottom, width, height = area

@@ -8,6 +8,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from mnistnn.core.errors import MnistnnError
+from mnistnn.model.model import PREPARED
 from mnistnn.nn.layers import Array
 from mnistnn.views.context import ViewContext
 from mnistnn.views.figure import LEFT_TO_RIGHT
@@ -160,7 +161,7 @@ def votes(context: ViewContext) -> Figure:
         cells[row, 0].text(0, 0.45, f"{accuracy:.1%} right", va="top", color=MUTED, size=11)
     for index, (image, label) in enumerate(zip(shown.images, shown.positions, strict=True)):
         column, cast = cells[:, index + 1], model.votes(image)[0]
-        maps = [values for values in model.trace(image).values() if values.ndim == 3][-1]
+        maps = [values for values in model.trace(image, pixels=PREPARED).values() if values.ndim == 3][-1]
         column[0].set_title(f"#{first + index}: {names[label]}")
         for axes, values in zip(column, maps[:rows], strict=False):
             show_signed(axes, values, float(np.abs(maps).max()))

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from matplotlib.figure import Figure
 
+from mnistnn.model.model import PREPARED
 from mnistnn.views import backwards
 from mnistnn.views.context import MOST_CLASSES, ViewContext
 from mnistnn.views.labels import format_confidence, short_names
@@ -44,13 +45,13 @@ def saliency(context: ViewContext) -> Figure:
     model, split = context.model, context.eval_set.split
     if context.image is None:
         numbers = np.unique(split.positions, return_index=True)[1][:_COLUMNS]
-        confidences = model.probabilities(split.images[numbers])
+        confidences = model.probabilities(split.images[numbers], pixels=PREPARED)
         labels = confidences.argmax(axis=1)
     else:
         number, image, _ = context.selected_image()
-        labels = np.argsort(-model.probabilities(image)[0], kind="stable")[:5]
+        labels = np.argsort(-model.probabilities(image, pixels=PREPARED)[0], kind="stable")[:5]
         numbers = np.full(len(labels), number)
-        confidences = model.probabilities(split.images[numbers])
+        confidences = model.probabilities(split.images[numbers], pixels=PREPARED)
     images = split.images[numbers]
     figure = titled_figure(
         context.name,
