@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,8 @@ def _grid(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) ->
         if not (key and values) or key == "name":
             raise click.BadParameter(f"`{text}` should look like lr=0.01,0.1,0.3.")
         known = grid.setdefault(key, [])
-        for value in (setting_value(each.strip()) for each in values.split(",")):
+        parts = re.split(r",(?![^\[]*])", values)  # not at the comma in [3,5]
+        for value in (setting_value(each.strip()) for each in parts):
             if value not in known:
                 known.append(value)
     return grid
@@ -39,8 +41,8 @@ def _grid(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) ->
     multiple=True,
     required=True,
     callback=_grid,
-    help="Values to try for hidden (100x50 is two layers), lr, epochs or any recipe key, "
-    "such as optimizer.momentum. May be repeated.",
+    help="Values to try for hidden (100x50 is two layers), lr, epochs, dropout or any recipe key, "
+    "such as optimizer.momentum or layers.1.filters. May be repeated.",
 )
 @click.option("--seeds", metavar="N", type=click.IntRange(min=1), default=3, help="Runs of each setting (default 3).")
 @data_option
@@ -87,8 +89,11 @@ def sweep(
     from mnistnn.model.model import load_model
     from mnistnn.model.recipe import load_recipe
     from mnistnn.training.evaluation import score, select_eval_set
-    from mnistnn.training.sweep import Sweep, verdicts, winner
-    from mnistnn.views.sweep import summary, to_csv, to_png
+    from mnistnn.training.sweep import Sweep
+    from mnistnn.training.verdicts import verdicts, winner
+    from mnistnn.views.figure import render
+    from mnistnn.views.sweep import summary, to_csv
+    from mnistnn.views.sweep_plot import plot_sweep
 
     base = load_recipe(config or "book", **{key: value for key, value in settings.items() if value is not None})
     dataset = load_data(data or base.data.source, pixels=pixels)
@@ -103,7 +108,7 @@ def sweep(
     rows = plan.rows()
     judged, best, performance = list(zip(rows, verdicts(rows), strict=True)), winner(rows), None
     write_new_version(output / "sweep.csv", to_csv(judged))
-    write_new_version(output / "sweep.png", to_png(judged, plan.validation))
+    write_new_version(output / "sweep.png", render(plot_sweep(judged, plan.validation), ".png"))
     if best:
         write_new_version(output / "best.toml", best.recipe.to_toml().encode())
         write_new_version(output / "best.npz", plan.weights(best.recipe).read_bytes())
@@ -118,7 +123,7 @@ def sweep(
                 setting=row.setting,
                 scores=row.scores,
                 mean=row.mean,
-                spread=row.spread,
+                spread=row.std,
                 verdict=verdict,
                 performance=on_test,
             )

@@ -44,16 +44,21 @@ def paired_test(first_right: Array, second_right: Array) -> PairedTest:
 def seeds_test(first_right: Array, second_right: Array) -> float:
     """The p-value for two settings being equal, given (seeds, images) of right and wrong for each.
 
-    It is Welch's t-test over the seeds, with one more source of luck: which images were held out.
+    The gap must pass Student's t-test over the seeds, and pass it again with one more source of luck: which
+    images were held out. That second test alone is too bold, as its many images hide how little few seeds tell.
     """
     from scipy.special import stdtr
 
-    by_seed = [right.mean(axis=1).var(ddof=1) / len(right) for right in (first_right, second_right)]
+    seeds, images = first_right.shape
     differences = first_right.mean(axis=0) - second_right.mean(axis=0)
-    by_image = differences.var() / len(differences)
-    variance = sum(by_seed) + by_image
-    if variance == 0:
-        return float(not differences.any())
-    parts = by_seed[0] ** 2 / (len(first_right) - 1) + by_seed[1] ** 2 / (len(second_right) - 1)
-    freedom = variance**2 / (parts + by_image**2 / len(differences))
-    return float(2 * stdtr(freedom, -abs(differences.mean()) / math.sqrt(variance)))
+    by_seed = (first_right.mean(axis=1).var(ddof=1) + second_right.mean(axis=1).var(ddof=1)) / seeds
+    by_image, freedom = differences.var() / images, 2 * (seeds - 1)
+
+    def p_value(variance: float, freedom: float) -> float:
+        gap = abs(differences.mean())
+        return float(2 * stdtr(freedom, -gap / math.sqrt(variance)) if variance else gap == 0)
+
+    if not by_image:
+        return p_value(by_seed, freedom)
+    joint_freedom = (by_seed + by_image) ** 2 / (by_seed**2 / freedom + by_image**2 / images)  # Satterthwaite
+    return max(p_value(by_seed, freedom), p_value(by_seed + by_image, joint_freedom))

@@ -73,21 +73,28 @@ def _set_style() -> None:
     mpl.rc("figure.constrained_layout", w_pad=0.08, h_pad=0.08)
 
 
-@plot_style()
 def save_figure(figure: Figure, path: Path, *, keep_earlier: bool = False) -> None:
     """Writes the format that the name ends in."""
     suffix = path.suffix.lower()
     if suffix not in FORMATS:
         raise MnistnnError(f"Cannot draw into {path}. End its name in one of {listing(FORMATS)}.")
+    with write_whole(path, keep_earlier=keep_earlier) as file:
+        file.write(render(figure, suffix))
+
+
+@plot_style()
+def render(figure: Figure, suffix: str) -> bytes:
+    """The contents of a file with that ending."""
     for axes in figure.axes:
         for axis in (axes.xaxis, axes.yaxis):
             if axis.get_scale() == "log":  # its usual labels are formulas
                 axis.set_major_formatter("{x:g}")
                 axis.set_minor_formatter(NullFormatter())
     choose_fonts(figure, spell_out=suffix != ".svg")
-    with warnings.catch_warnings(), write_whole(path, keep_earlier=keep_earlier) as file:
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # an SVG is shown in its reader's fonts
-        figure.savefig(file, format=suffix[1:])
+        figure.savefig(file := io.BytesIO(), format=suffix[1:])
+    return file.getvalue()
 
 
 def choose_fonts(figure: Figure, spell_out: bool = False) -> None:
