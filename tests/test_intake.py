@@ -119,6 +119,8 @@ def test_negatives_without_a_plain_ground_are_inverted_once(xrays):
     model = untrained(data)
     for values in xrays, data.train.images:
         assert np.array_equal(np.concatenate([model.prepare(image) for image in values]), ~xrays)
+        for start in range(0, 200, 20):
+            assert np.array_equal(model.prepare(values[start : start + 20]), ~xrays[start : start + 20])
 
 
 def test_one_faint_image_is_read_on_the_models_scale_with_a_remark(some):

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from mnistnn.core.array_files import File
-from mnistnn.core.pixels import MANY, Pictures, PixelFormat, Place, as_grey, recognise, rows_are_transposed, settle
+from mnistnn.core.pixel_detection import MANY, recognise, rows_are_transposed, settle
+from mnistnn.core.pixels import Pictures, PixelFormat, Place, as_grey
 from mnistnn.data.catalogue import Entry
 from mnistnn.model.image_stats import ImageStats
 from mnistnn.nn.layers import Array

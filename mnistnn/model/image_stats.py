@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import numpy as np
 
-from mnistnn.core.pixels import PixelFormat, median, recognise, scattered
+from mnistnn.core.pixel_detection import recognise
+from mnistnn.core.pixels import PixelFormat, median, scattered
 from mnistnn.nn.layers import Array
 
 if TYPE_CHECKING:

@@ -10,18 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mnistnn.core.errors import MnistnnError, listing
-from mnistnn.core.pixels import (
-    MANY,
-    PixelRange,
-    as_array,
-    as_grey,
-    check_finite,
-    given_format,
-    is_converted,
-    numbered,
-    recognise,
-    rows_are_transposed,
-)
+from mnistnn.core.pixel_detection import MANY, recognise, rows_are_transposed
+from mnistnn.core.pixels import PixelRange, as_array, as_grey, check_finite, given_format, is_converted, numbered
 from mnistnn.core.tabular import html_table, text_table
 from mnistnn.core.threads import thread_pool
 from mnistnn.model import weights
