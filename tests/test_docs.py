@@ -8,11 +8,14 @@ import sys
 import textwrap
 from pathlib import Path
 
+import nbclient
+import nbformat
 import numpy as np
 import pytest
 import reference
 from PIL import Image
 
+import mnistnn
 from mnistnn import NeuralNetwork, load_recipe
 from mnistnn.core import limits
 from mnistnn.model.recipe import Recipe, Section, recipe_names
@@ -49,6 +52,33 @@ def test_the_python_examples_run(name, weights):
     shutil.copy(weights("book"), "weights.npz")
     code = "".join(blocks(name, "python"))
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
+
+
+@pytest.mark.parametrize("exercise", text("docs/exercises.md").split("\n## ")[1:], ids=lambda section: section[0])
+def test_the_exercises_give_their_expected_results(cli, exercise):
+    checked = 0
+    for command, expected in re.findall(r"^mnistnn ([^#\n]*)(.*)", exercise, re.MULTILINE):
+        result = cli(*command.split())
+        for name, low, high in re.findall(r"(\w[\w ]*): ([\d.]+) to ([\d.]+)", expected):
+            *_, found = re.findall(rf"{name} (?:= )?(\d\.\d+)", result.stderr + result.stdout)
+            assert float(low) <= float(found) <= float(high), command
+            checked += 1
+    assert checked
+
+
+def test_the_notebook_runs_and_everything_displays_itself():
+    notebook = nbclient.execute(nbformat.read(ROOT / "docs/lessons.ipynb", 4))
+    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    shown = [cell.outputs[-1]["data"] for cell in cells]
+    assert "%|" in cells[0].outputs[0]["text"]  # the progress bar
+    assert [len(each.keys() & {"text/html", "image/png"}) for each in shown[:-1]] == [1] * (len(cells) - 1)
+    assert shown[-1]["text/plain"] == "'72104'"
+
+
+def test_dir_lists_the_documented_names():
+    public = [name for name in dir(mnistnn) if not name.startswith("_")]
+    assert {"train", "Classifier", "NeuralNetwork", "plot"} <= set(public)
+    assert [name for name in public if name not in text("docs/python.md") or not getattr(mnistnn, name)] == []
 
 
 def test_the_textbook_pages_loop_gives_the_classs_weights(mnist):

@@ -61,7 +61,7 @@ class Plan:
         if not recipe.samples and self.epochs > recipe.epochs:
             notes.append(
                 f"With only {len(self.distinct):,} images, training takes {self.epochs:,} epochs instead of "
-                f"{recipe.epochs}, to make {recipe.min_updates:,} updates. --epochs overrides that."
+                f"{recipe.epochs}, to make about {recipe.min_updates:,} updates. --epochs overrides that."
             )
         return [*notes, *filter(None, self._balanced[1:])]
 
@@ -69,7 +69,7 @@ class Plan:
     def epochs(self) -> int:
         """Weights that have learnt already need no minimum: many updates on few images would undo what they know."""
         recipe, updates_per_epoch = self.model.metadata.recipe, -(-self.per_epoch // self.batch_size)
-        return recipe.epochs if self.start else max(recipe.epochs, -(-recipe.min_updates // updates_per_epoch))
+        return recipe.epochs if self.start else max(recipe.epochs, recipe.min_updates // updates_per_epoch)
 
     @cached_property
     def task(self) -> Task:
