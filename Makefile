@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: run test lint bench model reference clean
+.PHONY: run test test-oldest lint bench model reference clean
 
 run: .venv/has-base  ## train the textbook network and score it
 	$(BIN)/mnistnn train --hidden 200 --epochs 5
@@ -10,6 +10,10 @@ run: .venv/has-base  ## train the textbook network and score it
 
 test: .venv/has-test
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+# The lowest version of each dependency that pyproject.toml allows, on the tests that need no other program.
+test-oldest: .venv/has-oldest
+	.venv/oldest/bin/pytest -n auto --maxprocesses 4 -m oldest
 
 lint: .venv/has-test .venv/has-lint
 	$(BIN)/ruff check .
@@ -34,6 +38,12 @@ $(BIN)/python:
 
 .venv/has-base: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/has-oldest: pyproject.toml | $(BIN)/python
+	$(PYTHON) -m venv --clear .venv/oldest
+	sed -n '/^dependencies/,/^]/s/^ *"\([^"]*\)>=\([^"]*\)".*/\1==\2/p' pyproject.toml > .venv/oldest/pins.txt
+	.venv/oldest/bin/python -m pip install --quiet --no-compile --editable . -r .venv/oldest/pins.txt hypothesis pytest pytest-xdist
 	touch $@
 
 .venv/has-%: pyproject.toml | $(BIN)/python

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mnistnn.model.model import load_model as load_model
     from mnistnn.model.recipe import load_recipe as load_recipe
     from mnistnn.model.textbook import NeuralNetwork as NeuralNetwork
+    from mnistnn.training.classifier import Classifier as Classifier
     from mnistnn.training.evaluation import evaluate as evaluate
     from mnistnn.training.run import Training as Training
     from mnistnn.training.run import train as train
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 # Each name is imported when it is first used, so that `mnistnn --help` need not wait for NumPy.
 _HOMES = {
+    "Classifier": "training.classifier",
     "Dataset": "data.dataset",
     "MnistnnError": "core.errors",
     "Model": "model.model",

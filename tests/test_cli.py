@@ -202,7 +202,7 @@ def test_version_and_shell_completion(cli):
     assert cli("--version").stdout == f"mnistnn {mnistnn.__version__}\n"
     for typed, offered in (
         ("mnistnn ev", "plain,evaluate"),
-        ("mnistnn train --config fas", "plain,fashion\nplain,fast"),
+        ("mnistnn train --config fas", "plain,fashion\nplain,fashion-resnet\nplain,fast"),
     ):
         shell = {"_MNISTNN_COMPLETE": "bash_complete", "COMP_WORDS": typed, "COMP_CWORD": str(typed.count(" "))}
         assert cli(env=shell).stdout.strip() == offered

@@ -27,9 +27,9 @@ def draw(weights: Path | None, port: int, no_browser: bool) -> None:
     import threading
     import webbrowser
 
+    from mnistnn.core.wording import file_name
     from mnistnn.model.model import PACKAGED_NAME, load_model
     from mnistnn.views.drawing import make_app, open_server
-    from mnistnn.views.labels import file_name
 
     source = weights or PACKAGED_NAME
     quoted = subprocess.list2cmdline if os.name == "nt" else shlex.join

@@ -67,11 +67,11 @@ def visualize(
     Without -o, an earlier file of the default name moves to a numbered name.
     """
     from mnistnn.core.files import check_output, write_whole
+    from mnistnn.core.wording import file_name
     from mnistnn.data.sources import load_data
     from mnistnn.model.model import load_model
     from mnistnn.training.evaluation import open_source
     from mnistnn.views.context import ViewContext
-    from mnistnn.views.labels import file_name
 
     if not weights and (not data or view not in (None, "data")):
         raise click.UsageError("Name a WEIGHTS file. Only `visualize --data SOURCE` needs none.")

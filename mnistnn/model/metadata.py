@@ -1,12 +1,12 @@
 """Everything about a model except its arrays. `docs/weights.md` describes how it is stored."""
 
-from pathlib import PureWindowsPath
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, field
 
 from mnistnn.core import limits
+from mnistnn.core.wording import counted, file_name
 from mnistnn.model.image_stats import ImageStats
 from mnistnn.model.recipe import Recipe
 
@@ -49,12 +49,20 @@ class Metadata(msgspec.Struct, frozen=True, kw_only=True):
     temperature: Annotated[float, Meta(ge=1e-3, le=1e3)] = 1.0
     trained_on: tuple[int, ...] = ()  # the fingerprint of each training split that these weights have seen
 
+    @property
+    def unrecorded_samples(self) -> int:
+        """Of training in format 1, which left only its learning curves."""
+        return max(0, self.history[-1].samples - sum(run.samples for run in self.runs)) if self.history else 0
+
     def training(self) -> str:
         """What the weights were trained on, in a few words."""
-        told = [f"{run.images:,} images of {_name(run.source)} for {_epochs(run.epochs)}" for run in self.runs]
-        if self.history and self.history[-1].samples > sum(run.samples for run in self.runs):  # from format 1
+        told = [
+            f"{counted(run.images, 'image')} of {file_name(run.source)} for {counted(run.epochs, 'epoch')}"
+            for run in self.runs
+        ]
+        if self.unrecorded_samples:
             told.insert(
-                0, "earlier training" if told else f"{_name(self.source)} for {_epochs(self.history[-1].epoch)}"
+                0, f"{counted(self.unrecorded_samples, 'sample')}{f' of {file_name(self.source)}' * (not told)}"
             )
         return ", then ".join(told) or "no record of training"
 
@@ -62,11 +70,3 @@ class Metadata(msgspec.Struct, frozen=True, kw_only=True):
         """The classes and count that pick this model's validation images from a split; None if it has seen them."""
         *earlier, last = self.trained_on or [None]
         return (self.classes, self.recipe.data.validation) if last == fingerprint and last not in earlier else None
-
-
-def _name(source: str) -> str:
-    return PureWindowsPath(source).name  # without its folders, whichever system wrote them
-
-
-def _epochs(count: float) -> str:
-    return f"{round(count, 2):,g} epoch{'s' * (count != 1)}"

@@ -48,7 +48,7 @@ class Model:
 
     def _layer_rows(self) -> list[list[str]]:
         rows, parameters = [["layer", "does", "output", "weights"]], self.network.parameters
-        traced = self.trace(np.zeros(self.metadata.image_stats.shape, np.uint8))
+        traced = self.trace(np.zeros(self.metadata.image_stats.shape, np.uint8), pixels=PREPARED)
         for name, description in self.describe_layers().items():
             count = sum(array.size for key, array in parameters.items() if key.startswith(f"{name}."))
             rows.append([name, description, "×".join(map(str, traced[name].shape)), f"{count:,}"])

@@ -114,7 +114,7 @@ def missed_classes(result: Evaluation) -> list[str]:
     hits = np.bincount(split.positions, result.right).astype(int)
     missed = [label for label in np.flatnonzero(counts) if hits[label] / counts[label] < result.performance / 2]
     told = listing((f"{split.classes[label]} ({hits[label]} of {counts[label]} right)" for label in missed), 5)
-    return [f"The score hides classes that are mostly missed: {told}."] if missed else []
+    return [f"The score hides classes that are mostly missed: {told}."] if missed and result.performance > 0.5 else []
 
 
 def evaluate(model: Model, data: DataSource | None = None, threads: int | None = None) -> Evaluation:

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mnistnn.core.errors import MnistnnError
+from mnistnn.core.wording import file_name
 from mnistnn.model.model import PREPARED, Model
 from mnistnn.nn.layers import Array
 from mnistnn.training.evaluation import DataSource, EvalSet, Evaluation, score, select_eval_set
-from mnistnn.views.labels import class_list, file_name
+from mnistnn.views.labels import class_list
 
 MOST_CLASSES = 64  # that one picture can show
 _MISTAKES_AT_ONCE = 2048

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import PureWindowsPath
 
 
 def format_confidence(probability: float, decimals: int = 0) -> str:
@@ -11,17 +10,6 @@ def format_confidence(probability: float, decimals: int = 0) -> str:
     if probability >= 1 - step / 2:
         return f">{1 - step:.{decimals}%}"
     return f"<{step:.{decimals}%}" if probability <= step / 2 else f"{probability:.{decimals}%}"
-
-
-def counted(count: float, noun: str) -> str:
-    """Such as "1 epoch", "2.5 epochs" or "60,000 images"."""
-    number = f"{count:,.2f}".rstrip("0").rstrip(".")
-    return f"{number} {noun}{'s' * (number != '1')}"
-
-
-def file_name(path: object) -> str:
-    """Without its folders, whichever system wrote them."""
-    return PureWindowsPath(str(path)).name
 
 
 def class_list(classes: Sequence[str]) -> str:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mnistnn.core.wording import counted
 from mnistnn.model.model import PREPARED, Model
 from mnistnn.nn.batchnorm import BatchNorm
 from mnistnn.nn.convolution import Convolution
 from mnistnn.nn.layers import Array, Dense
 from mnistnn.nn.sequential import Residual
-from mnistnn.views.labels import counted
 from mnistnn.views.pictures import mosaic
 
 MOST_WEIGHT_LAYERS = 16  # in one plot or report

@@ -5,9 +5,10 @@ import tomllib
 
 import msgspec
 
+from mnistnn.core.wording import counted, file_name
 from mnistnn.model.metadata import Metadata, Run
 from mnistnn.model.recipe import Recipe
-from mnistnn.views.labels import class_list, counted, file_name
+from mnistnn.views.labels import class_list
 
 # The keys of a recipe's [optimizer] that each one reads.
 _OPTIMIZER_KEYS = {
@@ -57,7 +58,7 @@ def describe_unrecorded(metadata: Metadata) -> str:
             f"The learning curves cover {counted(last.samples, 'sample')} in {counted(last.epoch, 'epoch')}. "
             "The file does not record how many runs that took, or how they ended."
         )
-    earlier = last.samples - sum(run.samples for run in metadata.runs)
+    earlier = metadata.unrecorded_samples
     return f"First came {counted(earlier, 'sample')} of training, of which only the curves remain." * (earlier > 0)
 
 

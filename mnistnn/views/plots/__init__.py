@@ -6,13 +6,13 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from mnistnn.core.errors import MnistnnError, listing, suggestion
+from mnistnn.core.wording import file_name
 from mnistnn.data.dataset import Dataset
 from mnistnn.data.sources import load_data
 from mnistnn.model.model import Model, load_model
 from mnistnn.training.evaluation import DataSource, open_source
 from mnistnn.views.context import ViewContext
 from mnistnn.views.figure import choose_fonts, plot_style
-from mnistnn.views.labels import file_name
 from mnistnn.views.plots import activations, answers, dataset, learning, pixels, weights
 
 ModelSource = Model | str | Path

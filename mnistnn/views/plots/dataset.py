@@ -3,10 +3,11 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from mnistnn.core.wording import counted, file_name
 from mnistnn.data.dataset import Dataset
 from mnistnn.data.labels import natural_order
 from mnistnn.views.context import MOST_CLASSES
-from mnistnn.views.labels import counted, file_name, short_names
+from mnistnn.views.labels import short_names
 from mnistnn.views.pictures import MUTED, mosaic, thumbnails
 from mnistnn.views.plots.common import free_area, grid_cells, titled_figure
 

@@ -1,0 +1,14 @@
+"""Counts and paths as they are said to people."""
+
+from pathlib import PureWindowsPath
+
+
+def counted(count: float, noun: str) -> str:
+    """Such as "1 epoch", "2.5 epochs" or "60,000 images"."""
+    number = f"{count:,.2f}".rstrip("0").rstrip(".")
+    return f"{number} {noun}{'s' * (number != '1')}"
+
+
+def file_name(path: object) -> str:
+    """Without its folders, whichever system wrote them."""
+    return PureWindowsPath(str(path)).name
