@@ -48,7 +48,8 @@ def recognise(values: Array, known: PixelFormat, origin: object, many: bool, pla
     expected = np.array(known.levels or Levels())
     on_a_ground = abs(expected[1]) < 0.1
     ends: list[tuple[int, ...]] = [(0, 255), (0, 1)]
-    if not (on_a_ground or many):  # too little to show that they are inverted already, or scaled to 1 and not just dull
+    if not (on_a_ground or (many and len(values) >= 100)):
+        # Too little to show that they are inverted already, or scaled to 1 and not just dull.
         ends = [pair[:: 1 if known.ink > known.background else -1] for pair in ends]
         ends = ends if abs(known.ink - known.background) > 16 else ends[:1]
     readings = [(known, expected), *((replace(known, background=b, ink=i), expected.clip(0, 1)) for b, i in ends)]
