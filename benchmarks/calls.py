@@ -34,19 +34,6 @@ def pandas_table():
     return lambda: pandas.read_csv("train.csv", dtype=np.uint8), 2
 
 
-def textbook_class():
-    train = mnistnn.load_data().train
-    inputs, targets = train.images.reshape(-1, 784) / 255 * 0.99 + 0.01, np.eye(10)[train.labels] * 0.98 + 0.01
-
-    def epoch():
-        network = mnistnn.NeuralNetwork(784, 200, 10, 0.1)
-        for x, t in zip(inputs, targets, strict=True):
-            network.train(x, t)
-        return network.W
-
-    return epoch, 1
-
-
-choices = {function.__name__: function for function in (inference, onnx_runtime, table, pandas_table, textbook_class)}
+choices = {function.__name__: function for function in (inference, onnx_runtime, table, pandas_table)}
 call, repeats = choices[sys.argv[1]](*map(int, sys.argv[2:]))
 print(json.dumps({"seconds": min(timeit.repeat(call, number=1, repeat=repeats))}))

@@ -33,8 +33,8 @@ def small():
 
 
 def sizes():
-    """IDX folders of a hundredth of MNIST, all of it, and ten times it."""
-    for name, factor in (("tiny", 0.01), ("whole", 1), ("tenfold", 10)):
+    """IDX folders of a hundredth of MNIST, and of ten times it."""
+    for name, factor in (("tiny", 0.01), ("tenfold", 10)):
         Path(name).mkdir()
         for prefix, split in (("train", data.train), ("t10k", data.test)):
             for kind, array in (("images-idx3", split.images), ("labels-idx1", split.labels.astype(np.uint8))):
@@ -43,5 +43,12 @@ def sizes():
                 Path(name, f"{prefix}-{kind}-ubyte").write_bytes(header + array.tobytes())
 
 
+def pupils():
+    """Thirty models, each with its own choice of images."""
+    Path("class").mkdir()
+    for seed in range(30):
+        mnistnn.train("dense", data, seed=seed, epochs=1, per_class=400 + seed).save(f"class/{seed}.npz")
+
+
 for wanted in sys.argv[1:]:
-    {"table": table, "photo": photo, "small": small, "sizes": sizes}[wanted]()
+    {"table": table, "photo": photo, "small": small, "sizes": sizes, "pupils": pupils}[wanted]()

@@ -1,21 +1,21 @@
-"""Measures mnistnn beside its peers and rewrites the table in docs/benchmarks.md.
+"""Measures mnistnn beside its peers, and rewrites the tables in docs/benchmarks.md.
 
-Usage: run.py [GROUP...]. Groups that are not named keep their rows. Run nothing else meanwhile.
+Usage: run.py [TABLE...]. Tables that are not named stay as they are. Run nothing else meanwhile.
 """
 
+import re
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
-from measure import HERE, MNISTNN, Result, interleave, ours, peer, run_once, torch
+from measure import HERE, MNISTNN, interleave, ours, peer, run_once, torch
 
 PAGE = HERE.parent / "docs" / "benchmarks.md"
-HEADER = [
-    "| Group | What runs | Accuracy | Process, s | Loop or call, s | Peak MB | Process ratio | Loop ratio |",
-    "|---|---|--:|--:|--:|--:|--:|--:|",
-]
-RECORD = HERE / "recipes" / "record.toml"
+RECIPES = HERE / "recipes"
+CPU = Path("/proc/cpuinfo")
+HAS_BFLOAT16 = CPU.exists() and "bf16" in CPU.read_text()  # elsewhere PyTorch only emulates it, slowly
 
 
 def make(folder, *inputs):
@@ -31,146 +31,141 @@ def trained(folder, *configs):
         run_once([*MNISTNN, "train", "--config", config, "-o", f"{config}.npz"], folder)
 
 
-# Each group yields races. A race's first entry is ours; the others are given as multiples of it.
-def book(folder):
-    peers = {"JAX, same rule": peer("jax_book.py", 3), "Plain NumPy loop": peer("plain_loop.py", 1)}
-    yield interleave({"**`book`**": ours("book", 5)} | peers, folder)
-    yield only_calls(interleave({"**`NeuralNetwork`**, one epoch of single samples": call("textbook_class")}, folder))
+def pytorch(config, rounds, *more):
+    """Both of its forms, so that the faster can be taken."""
+    forms = {"float32": torch(config, rounds, *more)}
+    return forms | ({"bfloat16": torch(config, rounds, *more, "--bfloat16")} if HAS_BFLOAT16 else {})
 
 
-def dense(folder):
-    peers = {
-        "PyTorch, 5 epochs of Adam": torch(HERE / "recipes" / "plain-dense.toml", 5),
-        "scikit-learn, 5 epochs": peer("sklearn_dense.py", 5),
-    }
-    yield interleave({"**`dense`**": ours("dense", 5)} | peers, folder)
+@contextmanager
+def one_core_busy():
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+        try:
+            yield
+        finally:
+            busy.kill()
 
 
-def cnn(folder):
-    record = "PyTorch, record recipe"
-    results = interleave(
-        {
-            "**`fast`**": ours("fast", 5),
-            record: torch(RECORD, 5),
-            f"{record}, bfloat16": torch(RECORD, 1, "--bfloat16"),
-            "PyTorch, our `fast` recipe": torch("fast", 3),
-            "**Record recipe**, our engine": ours(RECORD, 5),
-            "**`accurate`**": ours("accurate", 5),
-            "PyTorch, our `accurate` recipe": torch("accurate", 1),
-        },
-        folder,
-    )
-    names = list(results)
-    for race in (names[:4], [names[4], record], [*names[5:], record]):
-        yield {name: results[name] for name in race}
-
-
-def untuned(folder):
-    for config in (
-        "lenet5",
-        *(HERE / "recipes" / f"{name}.toml" for name in ("keras-convnet", "pytorch-example", "deep-dense")),
-    ):
-        yield interleave(
-            {f"**`{Path(config).stem}`**": ours(config, 2), "PyTorch, same recipe": torch(config, 2)}, folder
-        )
-
-
-def fashion(folder):
-    for config, rounds in (("fast", 5), ("accurate", 1), ("fashion", 1)):
-        yield interleave({f"**`{config}`** on Fashion-MNIST": ours(config, rounds, "--data", "fashion")}, folder)
-
-
-def lesson(folder):
-    ten = "--classes", "all", "--hidden", 32
-    yield interleave({"**`lines`**, 4 against 5": ours("lines", 5)}, folder)
-    yield interleave({"**`learned-filters`**, 4 against 5": ours("learned-filters", 5)}, folder)
-    yield interleave({"**`learned-filters`**, ten digits, 32 hidden": ours("learned-filters", 5, *ten)}, folder)
-
-
-def inference(folder):
-    run_once([str(word) for word in ours("fast", 1)[0]], folder)
-    peers = {size: call("onnx_runtime", size)[:1] for size in (32, 128, 1000)}
-    results = only_calls(interleave({"ours": call("inference")} | peers, folder))
-    best = min((results[size] for size in peers), key=lambda result: result.loop)
-    yield {"**`Model.scores`**, `fast`, 10,000 images": results["ours"], "ONNX Runtime, its best batch size": best}
-
-
-def tables(folder):
-    make(folder, "table")
-    yield only_calls(
-        interleave({"**`load_data`**, 60,000 rows": call("table"), "`pandas.read_csv`": call("pandas_table")}, folder)
-    )
-
-
+# Each table yields its header, and then its rows.
 def commands(folder):
-    trained(folder, "book", "fast", "lines", "learned-filters")
-    make(folder, "photo", "small")
-    numpy = {'`python -c "import numpy"`': [[sys.executable, "-c", "import numpy"]] * 15}
-    for words in ("--help", "evaluate book.npz"):
-        yield interleave({f"**`{words}`**": [[*MNISTNN, *words.split()]] * 15} | numpy, folder)
+    yield "`--config`", "Accuracy", "Seconds", "Peer", "Accuracy", "Seconds", "Ratio"
+    races = {
+        "book": {
+            "JAX, same rule": {"": peer("jax_book.py", 5)},
+            "The book's own loop in NumPy": {"": peer("plain_loop.py", 1)},
+        },
+        "dense": {
+            "PyTorch, another recipe: 5 epochs of Adam": pytorch(RECIPES / "plain-dense.toml", 5),
+            "scikit-learn, likewise": {"": peer("sklearn_dense.py", 3)},
+            "PyTorch, same recipe": pytorch("dense", 3),
+        },
+        "fast": {
+            "PyTorch, another recipe: the record": pytorch(RECIPES / "record.toml", 5),
+            "PyTorch, same recipe": pytorch("fast", 3),
+        },
+        "accurate": {"PyTorch, same recipe": pytorch("accurate", 1)},
+    }
+    for config, peers in races.items():
+        forms = {(name, form): runs for name, each in peers.items() for form, runs in each.items()}
+        results = interleave({"ours": ours(config, 5)} | forms, folder)
+        own = results["ours"]
+        first = f"`{config}`", f"{own.accuracy:.2%}", f"{own.process:.2f}"
+        for name, each in peers.items():
+            form = min(each, key=lambda form, name=name: results[name, form].process)
+            best, label = results[name, form], name + " (bfloat16)" * (form == "bfloat16")
+            yield *first, label, f"{best.accuracy:.2%}", f"{best.process:.2f}", f"{best.process / own.process:.1f}×"
+            first = "", "", ""
+
+
+def loops(folder):
+    yield "Recipe", "Seconds", "PyTorch", "Ratio", *("In bfloat16", "Ratio") * HAS_BFLOAT16
+    untuned = [RECIPES / f"{name}.toml" for name in ("record", "deep-dense", "keras-convnet", "pytorch-example")]
+    for config, samples in [*((path, 60_000) for path in untuned), ("lenet5", 60_000), ("resnet", 30_000)]:
+        contenders = {"ours": ours(config, 2, "--set", f"samples={samples}")} | pytorch(config, 2, "--samples", samples)
+        own, *peers = (result.loop for result in interleave(contenders, folder).values())
+        cells = [cell for seconds in peers for cell in (f"{seconds:.2f}", f"{seconds / own:.2f}×")]
+        yield f"`{Path(config).stem}`, {samples:,} images", f"{own:.2f}", *cells
+
+
+def cores(folder):
+    yield "`--config`", "One core", "Two", "Ratio", "`--threads 1`, a core busy", "Default, a core busy"
+    for config, more in (("book", ()), ("dense", ()), ("fast", ()), ("accurate", ("--epochs", 1))):
+        contenders = {count: ours(config, 5, *more, "--threads", count) for count in (1, 2)}
+        one, two = (result.loop for result in interleave(contenders, folder).values())
+        with one_core_busy():
+            busy = [f"{result.loop:.2f}" for result in interleave(contenders, folder).values()]
+        yield f"`{config}`" + ", one epoch" * bool(more), f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}×", *busy
+
+
+def python(folder):
+    yield "Call", "Seconds", "Peer", "Seconds", "Ratio"
+    run_once([str(word) for word in ours("fast", 1)[0]], folder)
+    make(folder, "table")
+    races = {
+        "`Model.scores`, `fast`, 10,000 images": (
+            "inference",
+            "ONNX Runtime, its best batch size",
+            [("onnx_runtime", size) for size in (32, 128, 1000)],
+        ),
+        "`load_data`, a CSV of 60,000 rows": ("table", "`pandas.read_csv`", [("pandas_table",)]),
+    }
+    for job, (own_call, name, peer_calls) in races.items():
+        contenders = {"ours": call(own_call)} | {words: call(*words) for words in peer_calls}
+        own, *peers = (result.loop for result in interleave(contenders, folder).values())
+        yield job, f"{own:.3f}", name, f"{min(peers):.3f}", f"{min(peers) / own:.2f}×"
+
+
+def features(folder):
+    yield "`mnistnn …`", "Seconds", "Peak MB"
+    trained(folder, "book", "fast", "lines")
+    make(folder, "photo", "small", "sizes", "pupils")
     for words, remark in (
+        ("--help", ""),
+        ("evaluate book.npz", ""),
+        ("evaluate class/*.npz -o marks.csv", ", thirty models"),
         ("predict photo.jpg", ", 12 megapixels"),
         ("predict small", ", 1,000 files"),
         ("visualize fast.npz -o report.html", ""),
         ("export book.npz -o a.xlsx", ""),
         ("export lines.npz --training -o a.xlsx", ""),
-        ("export learned-filters.npz --training -o a.xlsx", ""),
+        ("train --config fast --data tiny -o w.npz", ", 600 images"),
+        ("train --config fast --data tenfold -o w.npz", ", 600,000 images"),
     ):
-        rounds = 1 if "--training" in words else 3
-        yield interleave({f"**`{words}`**{remark}": [[*MNISTNN, *words.split()]] * rounds}, folder)
+        expanded = [name for word in words.split() for name in sorted(Path(folder).glob(word)) or [word]]
+        (result,) = interleave({words: [[*MNISTNN, *expanded]] * (1 if "tenfold" in words else 3)}, folder).values()
+        yield f"`{words}`{remark}", f"{result.process:.2f}", f"{result.megabytes:.0f}"
 
 
-def sweep(folder):
-    words = [*MNISTNN, "sweep", "--set", "lr=0.01,0.1,0.3", "--set", "hidden=50,200", "--seeds", 2]
-    jobs = {"**`sweep --jobs 2`**, 12 runs of `book`": 2, "`sweep --jobs 1`": 1}
-    yield interleave({name: [[*words, "--jobs", count, "-o", count]] for name, count in jobs.items()}, folder)
+def accuracy(folder):
+    yield "`train --config …`", "Seeds", "Accuracy", "Seconds"
+    for words, seeds in (
+        ("resnet", 3),
+        ("fashion-resnet", 1),
+        ("fashion", 1),
+        ("lines", 5),
+        ("learned-filters", 5),
+        ("learned-filters --classes all --hidden 32", 5),
+    ):
+        config, *more = words.split()
+        (result,) = interleave({words: ours(config, seeds, *more)}, folder).values()
+        yield f"`{words}`", str(seeds), f"{result.accuracy:.2%}", f"{result.process:.3g}"
 
 
-def scale(folder):
-    make(folder, "sizes")
-    for size, images in (("tiny", "600"), ("whole", "60,000"), ("tenfold", "600,000")):
-        for config in ("book", "fast"):
-            runs = interleave(
-                {f"**`{config}`**, one epoch of {images}": ours(config, 1, "--data", size, "--epochs", 1)}, folder
-            )
-            yield {name: result._replace(accuracy=None) for name, result in runs.items()}
-    yield interleave({"**`evaluate`**, `fast`, 100,000 images": [[*MNISTNN, "evaluate", "w.npz"]]}, folder)
-    busy = subprocess.Popen([sys.executable, "-c", "while True: pass"])
-    try:
-        for config in ("book", "fast"):
-            yield interleave({f"**`{config}`**, with one core busy": ours(config, 1)}, folder)
-    finally:
-        busy.kill()
-
-
-def only_calls(results):
-    return {name: Result(None, result.loop) for name, result in results.items()}
-
-
-def rows(group, race):
-    def cell(value, form):
-        return "" if value is None else format(value, form)
-
-    first = next(iter(race.values()))
-    for name, result in race.items():
-        pairs = zip(result[:2], first[:2], strict=True)
-        ratios = [f"{theirs / own:.2f}×" if theirs and own and result is not first else "" for theirs, own in pairs]
-        figures = cell(result.accuracy, ".2%"), cell(result.process, ".2f"), cell(result.loop, ".3g")
-        yield f"| {' | '.join([group, name, *figures, cell(result.megabytes, '.0f'), *ratios])} |"
+def markdown(header, *rows):
+    rule = [
+        "--:" if all(re.fullmatch(r"[\d.%×]*", cell) for cell in cells) else "---" for cells in zip(*rows, strict=True)
+    ]
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
 
 
 def main():
-    every = book, dense, cnn, untuned, inference, fashion, lesson, tables, commands, sweep, scale
-    groups = {group.__name__: group for group in every}
-    for name in sys.argv[1:] or groups:
+    tables = {table.__name__: table for table in (commands, loops, cores, python, features, accuracy)}
+    for name in sys.argv[1:] or tables:
         with tempfile.TemporaryDirectory() as folder:
-            fresh = [row for race in groups[name](folder) for row in rows(name, race)]
-        print("\n".join(fresh), flush=True)
-        before, _, rest = PAGE.read_text(encoding="utf-8").partition(HEADER[0])
-        old, _, after = rest.partition("\n\n")
-        kept = {each: [row for row in old.splitlines() if row.startswith(f"| {each} |")] for each in groups}
-        table = [*HEADER, *(row for each in (kept | {name: fresh}).values() for row in each)]
-        PAGE.write_text(before + "\n".join(table) + "\n\n" + after, encoding="utf-8")
+            table = markdown(*tables[name](folder))
+        print(table, flush=True)
+        before, mark, rest = PAGE.read_text(encoding="utf-8").partition(f"<!-- {name} -->\n")
+        PAGE.write_text(before + mark + table + re.sub(r"^(\|.*\n)*", "", rest), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -115,6 +115,7 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--config", required=True)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--samples", type=int)
     parser.add_argument("--bfloat16", action="store_true")
     arguments = parser.parse_args()
     torch.manual_seed(arguments.seed)
@@ -133,7 +134,7 @@ def main():
     def loss(outputs, wanted, reduction):
         return functional.cross_entropy(outputs, wanted, reduction=reduction, label_smoothing=recipe.loss.smoothing)
 
-    began, done, length = time.perf_counter(), 0, recipe.samples or recipe.epochs * len(images)
+    began, done, length = time.perf_counter(), 0, arguments.samples or recipe.epochs * len(images)
     while done < length:
         for batch in torch.randperm(len(images))[: length - done].split(recipe.batch_size):
             share = lr_factor((done + len(batch) / 2) / length, recipe.schedule.type, recipe.schedule.warmup)
