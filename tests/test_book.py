@@ -8,8 +8,8 @@ from scipy.special import expit
 
 import mnistnn
 from mnistnn import Dataset, MnistnnError, NeuralNetwork
-from mnistnn.core.threads import thread_pool
 from mnistnn.nn import book
+from mnistnn.training import book_pipeline
 
 
 def plain_loop(W, V, inputs, targets, rate):
@@ -38,13 +38,23 @@ def expected(samples):
     return plain_loop(fresh.W, fresh.V, *samples, 0.1)
 
 
-@pytest.mark.parametrize(("block", "threads"), [(1, 1), (7, 2), (48, 2), (50, 1), (64, 2), (300, 2)])
-def test_blocks_give_the_plain_loops_weights(samples, expected, block, threads):
+@pytest.mark.parametrize("block", [1, 7, 32, 50, 300])
+def test_blocks_give_the_plain_loops_weights(samples, expected, block):
     fresh = NeuralNetwork(784, 200, 10, 0.1)
-    W, V, inputs = fresh.W, fresh.V, np.column_stack([samples[0], np.ones(2000)])
-    with thread_pool(threads) as helper:
-        errors = book.learn(W, V, inputs, samples[1], 0.1, book.find_overlaps(inputs, helper, block), helper)
-    for found, wanted in zip((W, V, errors), expected, strict=True):
+    W, V = fresh.W, fresh.V
+    book.learn(W, V, np.column_stack([samples[0], np.ones(2000)]), samples[1], 0.1, block)
+    for found, wanted in zip((W, V), expected[:2], strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize("count", [1, 31, 32, 33, 64, 500])
+def test_the_pipeline_gives_them_too_with_fresh_overlaps_and_with_kept_ones(mnist, samples, count):
+    fresh, images = NeuralNetwork(784, 200, 10, 0.1), mnist.train.images[:count].reshape(count, -1)
+    expected = plain_loop(fresh.W, fresh.V, *(np.tile(each[:count], (2, 1)) for each in samples), 0.1)
+    first, V = book_pipeline.FirstLayer.of(fresh.W, 0.99 / 255, np.full(784, 0.01), np.empty((600, 784))), fresh.V
+    overlaps = []
+    errors = [book_pipeline.learn(first, V, images, samples[1][:count], 0.1, overlaps, None) for _ in range(2)]
+    for found, wanted in zip((first.W, V, np.concatenate(errors)), expected, strict=True):
         np.testing.assert_allclose(found, wanted, rtol=0, atol=1e-10)
 
 

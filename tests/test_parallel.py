@@ -4,12 +4,14 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from mnistnn import Training
+from mnistnn import MnistnnError, Training
 from mnistnn.core import processes
 from mnistnn.training.loop import Batch, compute_gradients
 from mnistnn.training.parallel import InParallel
@@ -52,12 +54,30 @@ def test_workers_see_the_current_weights_and_give_our_own_gradients(mnist, recip
     assert network.arrays["conv1.weight"] is own_arrays["conv1.weight"]
 
 
-def test_a_whole_run_is_the_same_with_workers_without_them_and_where_none_can_start(mnist, monkeypatch):
+def test_a_worker_that_costs_more_than_it_saves_is_left_to_rest():
+    memory = processes.SharedMemory.holding([])
+    with closing(processes.Worker(memory, partial(time.sleep, 0.05))) as worker:  # as if it had to wait for a core
+        until(worker.is_idle)
+        worker.start()
+        assert worker.wait()
+        assert not worker.is_idle()
+        until(worker.is_idle)
+
+
+def test_the_books_rule_stops_if_its_worker_dies_with_the_weights_half_changed(mnist, monkeypatch):
+    real = processes.Worker.start
+    monkeypatch.setattr(processes.Worker, "start", lambda worker: (worker._process.kill(), real(worker)))
+    with pytest.raises(MnistnnError, match="worker process was killed"):
+        list(Training.prepare("book", mnist, threads=2).run())
+
+
+@pytest.mark.parametrize("recipe", ["fast", "book"])
+def test_a_whole_run_is_the_same_with_workers_without_them_and_where_none_can_start(mnist, monkeypatch, recipe):
     started, real = [], processes.Worker.start
     monkeypatch.setattr(processes.Worker, "start", lambda worker: (started.append(worker), real(worker)))
 
     def trained(threads):
-        training = Training.prepare("fast", mnist, threads=threads)
+        training = Training.prepare(recipe, mnist, threads=threads, epochs=1)
         list(training.run())
         return b"".join(array.tobytes() for array in training.model.network.arrays.values())
 

@@ -6,12 +6,14 @@ afresh on every platform, and unlike `multiprocessing` they never import the use
 """
 
 import io
+import math
 import mmap
 import os
 import pickle
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -21,8 +23,10 @@ import numpy as np
 from mnistnn.core.threads import thread_pool
 from mnistnn.nn.layers import Array
 
-ALIGNMENT = 64  # bytes: a cache line
-_ASKED, _RUNNING, _DONE = range(3)
+_ALIGNMENT = 64  # bytes: a cache line
+_ASKED, _DONE, _SECONDS = range(3)  # a worker's tally: the tasks asked for and done, and what the last one took
+_WATCH = 0.002  # seconds for which a process watches for the other before it sleeps; waking up takes a tenth of that
+_MOST_CREDIT, _REST = 0.03, 30  # seconds saved that a worker may lose again; seconds of rest for each one lost beyond
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OPENBLAS", "MKL", "OMP")} | {
     "VECLIB_MAXIMUM_THREADS": "1"
 }
@@ -44,12 +48,17 @@ class SharedMemory:
             self.handle = handle or self._file.fileno()
             self.buffer = mmap.mmap(int(self.handle), size)
 
+    @classmethod
+    def holding(cls, arrays: list[Array], workers: int = 1) -> "SharedMemory":
+        """Large enough for copies of the arrays."""
+        return cls(sum(array.nbytes + _ALIGNMENT for array in arrays) + workers * _ALIGNMENT)
+
     def copy(self, array: Array) -> Array:
         """The same values in the same memory order, but seen by every worker."""
         shared = np.ndarray(array.shape, array.dtype, self.buffer, self._used, np.empty_like(array).strides)
         shared[...] = array
         self._places[id(shared)] = shared, self._used
-        self._used += -(-array.nbytes // ALIGNMENT) * ALIGNMENT
+        self._used += -(-array.nbytes // _ALIGNMENT) * _ALIGNMENT
         return shared
 
     def dumps(self, value: object) -> bytes:
@@ -75,11 +84,15 @@ class SharedMemory:
 
 
 class Worker:
-    """A process that runs `task` each time it is asked. The task takes and leaves all its data in shared memory."""
+    """A process that runs `task` each time it is asked. The task takes and leaves all its data in shared memory.
+
+    If other programs keep the cores busy, waiting for it can cost more than it saves. It is then left to rest a while.
+    """
 
     def __init__(self, memory: SharedMemory, task: Callable[[], None]) -> None:
-        self._state = memory.copy(np.array([_ASKED]))
-        self._busy = True  # with starting up
+        self._tally = memory.copy(np.array([1.0, 0, 0]))  # starting up is its first task
+        self._credit, self._rests_until, self._began = 0.0, 0.0, (time.perf_counter(), time.thread_time())
+        self._starting = True
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
             stdin=subprocess.PIPE,
@@ -89,22 +102,27 @@ class Worker:
             pass_fds=[memory.handle] if isinstance(memory.handle, int) else [],
             start_new_session=True,  # Ctrl-C is for the caller; the worker ends when its input does
         )
-        self._send(pickle.dumps((memory.size, memory.handle, memory.dumps((self._state, task)))))
+        self._send(pickle.dumps((memory.size, memory.handle, memory.dumps((self._tally, task)))))
 
     def is_idle(self) -> bool:
-        if self._busy and self._state[0] == _DONE:
-            self.wait()
-        return not self._busy
+        if self._starting and self._tally[_DONE]:
+            self._starting = not self._receive()
+        return not self._starting and time.perf_counter() >= self._rests_until
 
     def start(self) -> None:
-        self._state[0], self._busy = _ASKED, True
+        self._began = time.perf_counter(), time.thread_time()
         self._send(b".")
+        self._tally[_ASKED] += 1
 
     def wait(self) -> bool:
-        """Whether the task got done. A worker that has died, or has not even woken up yet, is not waited for."""
-        assert self._process.stdout
-        self._busy = self._state[0] == _ASKED or not self._process.stdout.read(1)
-        return not self._busy
+        """Whether the task got done. If not, the worker has died."""
+        own_work = time.thread_time() - self._began[1]
+        _watch(lambda: self._tally[_DONE] == self._tally[_ASKED])
+        done, now = self._receive(), time.perf_counter()
+        self._credit += float(own_work + self._tally[_SECONDS] - (now - self._began[0]))
+        self._rests_until = now - _REST * self._credit if done else math.inf
+        self._credit = min(max(self._credit, 0), _MOST_CREDIT)
+        return done
 
     def close(self) -> None:
         with suppress(OSError), self._process:
@@ -112,20 +130,32 @@ class Worker:
 
     def _send(self, message: bytes) -> None:
         assert self._process.stdin
-        with suppress(OSError):  # a dead worker just stays busy
+        with suppress(OSError):  # `wait` tells of a dead worker
             self._process.stdin.write(message)
             self._process.stdin.flush()
 
+    def _receive(self) -> bool:
+        assert self._process.stdout
+        return bool(self._process.stdout.read(1))
+
 
 def serve() -> None:
-    """The life of a worker."""
+    """The life of a worker. The pipes keep the two processes in step; the tally only spares them the sleep."""
     size, handle, pickled = pickle.load(sys.stdin.buffer)
-    state, task = SharedMemory(size, handle).loads(pickled)
+    tally, task = SharedMemory(size, handle).loads(pickled)
     with thread_pool(1), np.errstate(all="ignore"):
         while True:
-            state[0] = _DONE
             os.write(1, b".")
+            tally[_DONE] += 1
+            _watch(lambda: tally[_ASKED] > tally[_DONE])
             if not sys.stdin.buffer.read(1):
                 return
-            state[0] = _RUNNING
+            began = time.thread_time()
             task()
+            tally[_SECONDS] = time.thread_time() - began
+
+
+def _watch(happened: Callable[[], bool]) -> None:
+    deadline = time.perf_counter() + _WATCH
+    while not happened() and time.perf_counter() < deadline:
+        pass

@@ -92,8 +92,13 @@ class Split:
         firsts = [np.flatnonzero(self.positions == label)[:count] for label in range(len(self.classes))]
         return self.take(np.sort(np.concatenate(firsts)))
 
+    def is_among(self, hashes: Array) -> Array:
+        """For each image. `np.isin` takes ten times as long."""
+        hashes = np.sort(hashes)
+        return np.asarray(hashes.searchsorted(self.hashes) < hashes.searchsorted(self.hashes, "right"))
+
     def without(self, hashes: Array) -> "Split":
-        return self.take(~np.isin(self.hashes, hashes))
+        return self.take(~self.is_among(hashes))
 
     def hold_out(self, count: int) -> tuple["Split", "Split"]:
         """The rest, and `count` images set aside. No image in the rest is a copy of one set aside.

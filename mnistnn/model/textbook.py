@@ -162,9 +162,8 @@ class NeuralNetwork:
     def _learn(self) -> None:
         if count := self._waiting:
             self._waiting = 0
-            x, t = self._inputs[:count], self._targets[:count]
-            with thread_pool(1 if count <= book.BLOCK else None) as helper:
-                book.learn(self._W, self._V, x, t, self._rate, book.find_overlaps(x, helper), helper)
+            with thread_pool(1):
+                book.learn(self._W, self._V, self._inputs[:count], self._targets[:count], self._rate)
 
 
 def read_matrices(network: Layer) -> tuple[Array, Array]:

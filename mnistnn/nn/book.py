@@ -16,22 +16,14 @@ equations, which `solve_block` solves. This is no mini-batch: every image meets 
 image before left them.
 """
 
-from collections.abc import Callable
-from concurrent.futures import Future
-from typing import Any, Protocol
+from functools import cache
 
 import numpy as np
 
 from mnistnn.nn.layers import Array, sigmoid
 
-BLOCK = 48  # a larger block needs more rounds to settle; a smaller one, more NumPy calls for each image
+BLOCK = 32  # a larger block needs more rounds to settle; a smaller one, more NumPy calls for each image
 _SETTLED = 4000  # the movement that counts as none, in units of the float type's precision
-
-
-class Helper(Protocol):
-    """A second thread."""
-
-    def submit(self, task: Callable[..., Any], /, *args: Any) -> Future[Any]: ...
 
 
 def predict(W: Array, V: Array, inputs: Array) -> Array:
@@ -53,21 +45,30 @@ def backquery(W: Array, V: Array, targets: Array) -> Array:
     return signal
 
 
+def learn(W: Array, V: Array, inputs: Array, targets: Array, rate: float, block: int = BLOCK) -> None:
+    """Updates W and V in place, as if once for each row of `inputs`. Each row ends in the constant."""
+    for start in range(0, len(inputs), block):
+        X, T = inputs[start : start + block], targets[start : start + block]
+        D, _, V_change = solve_block(X @ W.T, X @ X.T, V, T, rate)
+        W += (X.T @ D).T
+        V += V_change
+
+
 def solve_block(XW: Array, XX: Array, V: Array, T: Array, rate: float) -> tuple[Array, Array, Array]:
     """Given X Wᵀ, X Xᵀ and the targets T, returns the rows D and E of each image's d and e, and V's change.
 
     D and G stand on both sides of the equations, but a row depends only on the rows above it. So we
     guess zeros and repeat: after k rounds the first k rows are exact, and all settle in about five.
     """
-    before = np.tri(len(T), k=-1, dtype=V.dtype)  # keeps, for each image, only the images before it
+    before = _before(len(T), V.dtype)
     XX = before * XX
     H = np.ones((len(T), V.shape[1]), V.dtype)  # the last column stays the constant
-    D, G, E = np.zeros_like(XW), np.zeros_like(T), np.zeros_like(T)
+    D, G, E = 0 * XW, 0 * T, 0 * T
     for _ in range(len(T)):
         old_D, old_E = D, E
 
         H[:, :-1] = h = sigmoid(XW + XX @ D)
-        Y = sigmoid(H @ V.T + before * (H @ H.T) @ G)
+        Y = sigmoid(H @ V.T + before * (H @ H.copy().T) @ G)  # NumPy has a slower way for H @ H.T
         E = T - Y
         G = rate * E * Y * (1 - Y)
         B = E @ V[:, :-1] + before * (E @ G.T) @ h
@@ -78,52 +79,12 @@ def solve_block(XW: Array, XX: Array, V: Array, T: Array, rate: float) -> tuple[
     return D, E, G.T @ H
 
 
+@cache
+def _before(count: int, dtype: np.dtype) -> Array:
+    """Ones below the diagonal: it keeps, for each image, only the images before it."""
+    return np.tri(count, k=-1, dtype=dtype)
+
+
 def _settled(old: Array, new: Array) -> bool:
     moved = (new - old).ravel()
     return bool(moved @ moved < (_SETTLED * np.finfo(new.dtype).eps) ** 2)
-
-
-def find_overlaps(inputs: Array, helper: Helper, block: int = BLOCK) -> list[tuple[Array, Array]]:
-    """Each block's dot products with the block before it, and with itself.
-
-    They don't depend on the weights, so one call serves every epoch.
-    """
-    blocks = [inputs[start : start + block] for start in range(0, len(inputs), block)]
-    pairs = zip([inputs[:0], *blocks], blocks, strict=False)
-    with_before = helper.submit(lambda: [X @ before.T for before, X in pairs])
-    with_itself = [X @ X.T for X in blocks]
-    return list(zip(with_before.result(), with_itself, strict=True))
-
-
-def learn(
-    W: Array,  # (hidden, inputs + 1); fastest in Fortran order
-    V: Array,  # (outputs, hidden + 1)
-    inputs: Array,  # (images, inputs + 1), each row ending in the constant
-    targets: Array,  # (images, outputs)
-    rate: float,
-    overlaps: list[tuple[Array, Array]],
-    helper: Helper,
-) -> Array:
-    """Updates W and V in place, as if once for each image. Returns each image's error e before its update.
-
-    While we solve one block, the helper thread adds the block before it to W and computes X Wᵀ for
-    the block after it. So the X Wᵀ that we get lacks one block's changes: the overlaps supply them.
-    """
-
-    def catch_up(X_before: Array, D_before: Array, X_after: Array) -> Array:
-        np.add(W, X_before.T.dot(D_before).T, out=W)  # W += Dᵀ X
-        XW: Array = X_after @ W.T
-        return XW
-
-    block = len(overlaps[0][1])
-    errors = np.empty_like(targets)
-    XW = inputs[:block] @ W.T
-    X, D = inputs[:0], XW[:0]  # of the block before
-    for start, (with_before, with_itself) in zip(range(0, len(inputs), block), overlaps, strict=True):
-        now, after = slice(start, start + block), slice(start + block, start + 2 * block)
-        caught_up = helper.submit(catch_up, X, D, inputs[after])
-        D, errors[now], V_change = solve_block(XW + with_before @ D, with_itself, V, targets[now], rate)
-        V += V_change
-        X, XW = inputs[now], caught_up.result()
-    catch_up(X, D, inputs[:0])
-    return errors

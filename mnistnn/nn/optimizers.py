@@ -57,10 +57,10 @@ class AdamW(Optimizer):
         self.m += (1 - beta1) * gradient
         self.v *= beta2
         self.v += (1 - beta2) * gradient**2
-        # Both averages start at 0, so early on they are too small by these factors.
-        m_hat = self.m / (1 - beta1**self.t)
-        v_hat = self.v / (1 - beta2**self.t)
-        update: Array = lr * m_hat / (np.sqrt(v_hat) + self.epsilon)
+        # Both averages start at 0, so early on they are too small. As the paper suggests, the rate makes up for that.
+        m_share, root_v_share = 1 - beta1**self.t, math.sqrt(1 - beta2**self.t)
+        update: Array = self.m / (np.sqrt(self.v) + self.epsilon * root_v_share)
+        update *= lr * root_v_share / m_share
         return update
 
 

@@ -18,7 +18,7 @@ from mnistnn.training.plan import Plan
 
 # In multiplications of the forward pass:
 _WORTH_TWO_PARTS = 15e6  # for one batch
-_WORTH_A_PROCESS = 5e9  # for a whole run
+WORTH_A_PROCESS = 5e9  # for a whole run
 _WORKERS_WEIGHTS = 200e6  # each worker holds a gradient or two, so a huge network gets fewer
 
 
@@ -43,7 +43,7 @@ def backprop_steps(plan: Plan, rng: np.random.Generator, pool: ThreadPool) -> Ge
         if (parts := _count_parts(plan)) > 1:
             compute = parallel = InParallel(compute, -(-plan.batch_size // parts))
             workers = min(pool.size - 1, parts - 1, int(_WORKERS_WEIGHTS / size.weights))
-            if workers and plan.length * size.multiplications >= _WORTH_A_PROCESS:
+            if workers and plan.length * size.multiplications >= WORTH_A_PROCESS:
                 stack.enter_context(parallel.with_workers(workers, network, loss, batch(np.arange(1))))
         optimizer = NetworkOptimizer(network, recipe.optimizer, recipe.lr, pool)
         batches = map(batch, shuffled_batches(len(labels), plan.batch_size, plan.length, rng))

@@ -1,55 +1,61 @@
 """Feeds a data set to the textbook's rule in `nn.book`: one update for each image."""
 
 from collections.abc import Generator
+from contextlib import ExitStack, suppress
 
 import numpy as np
 
+from mnistnn.core.processes import SharedMemory, Worker
 from mnistnn.core.threads import ThreadPool
 from mnistnn.data.augmentation import augment
 from mnistnn.model.recipe import Augment
 from mnistnn.model.textbook import read_matrices, write_matrices
-from mnistnn.nn import book
+from mnistnn.nn.book import BLOCK
 from mnistnn.nn.layers import Array
+from mnistnn.training.backprop import WORTH_A_PROCESS
+from mnistnn.training.book_pipeline import FirstLayer, learn
 from mnistnn.training.loop import Step
 from mnistnn.training.plan import Plan
 
-_CHUNK_PIXELS = 4096 * 784  # turned into floats at a time
-_PIECE = 256  # images that a thread prepares at a time
+_CHUNK_PIXELS = 4096 * 784  # learnt between two looks at the weights
+_PIECE = 256  # images that a thread distorts at a time
 
 
 def book_steps(plan: Plan, rng: np.random.Generator, pool: ThreadPool) -> Generator[Step, None, None]:
     recipe, network, images = plan.model.metadata.recipe, plan.model.network, plan.train.images
     W, V = read_matrices(network)
-    scale, offset = W.dtype.type(recipe.input.scale), np.append(network.arrays["input.offset"], 0).astype(W.dtype)
-    size = max(1, _CHUNK_PIXELS // images[0].size // book.BLOCK) * book.BLOCK
-    buffer = np.ones((min(size, len(images)), W.shape[1]), W.dtype)  # the last column stays the constant
-    same_every_epoch = recipe.augment == Augment()
-    overlaps: dict[int, list[tuple[Array, Array]]] = {}
+    size, distorted = max(1, _CHUNK_PIXELS // images[0].size // BLOCK) * BLOCK, recipe.augment != Augment()
+    room = np.empty((min(size, len(images)), images[0].size), W.dtype if distorted else images.dtype)
+    first, worker = FirstLayer.of(W, recipe.input.scale, network.arrays["input.offset"], room), None
+    overlaps: dict[int, list[Array]] = {}
 
-    def fill(job: tuple[Array, Array, np.random.Generator]) -> None:
-        chosen, inputs, piece_rng = job
-        np.multiply(
-            augment(images[chosen], recipe.augment, piece_rng).reshape(len(chosen), -1), scale, out=inputs[:, :-1]
-        )
-        inputs += offset
+    def pixels_of(chosen: Array) -> Array:
+        if not distorted:
+            return images[chosen].reshape(len(chosen), -1)
+        pieces = np.array_split(chosen, -(-len(chosen) // _PIECE))
+        jobs = list(zip(pieces, rng.spawn(len(pieces)), strict=True))
+        done = pool.map(lambda job: augment(images[job[0]], recipe.augment, job[1]), jobs)
+        return np.concatenate(done).reshape(len(chosen), -1)
 
     # Each update favours its own image, so a file that is sorted by class would teach only its last
     # class. MNIST is well mixed, and keeps the order in which the book takes it.
     mixed = recipe.data.source == "mnist" and not (recipe.data.per_class or recipe.data.drawn)
     order = np.arange(len(images)) if mixed else rng.permutation(len(images))
-    for epoch in range(plan.epochs):
-        for start in range(0, len(images), size):
-            chosen = order[start : start + size]
-            labels = plan.train.positions[chosen]
-            inputs, pieces = buffer[: len(labels)], -(-len(labels) // _PIECE)
-            jobs = zip(np.array_split(chosen, pieces), np.array_split(inputs, pieces), rng.spawn(pieces), strict=True)
-            pool.map(fill, list(jobs))
-            targets = np.full((len(labels), len(V)), 0.01, W.dtype)
-            targets[np.arange(len(labels)), labels] = 0.99
-            found = overlaps.get(start) or book.find_overlaps(inputs, pool)
-            if same_every_epoch and epoch + 1 < plan.epochs:
-                overlaps[start] = found
-
-            errors = book.learn(W, V, inputs, targets, recipe.lr, found, pool)
-            write_matrices(network, W, V)
-            yield Step((errors * errors).sum(axis=1) / 2, (targets - errors).argmax(axis=1) == labels, {})
+    with ExitStack() as stack:
+        if pool.size > 1 and plan.length * plan.model.size.multiplications >= WORTH_A_PROCESS:
+            with suppress(OSError):  # no room, or no leave to start a process: then all the work is ours
+                memory = SharedMemory.holding(first.arrays)
+                first = FirstLayer(first.scale, *map(memory.copy, first.arrays))
+                stack.callback((worker := Worker(memory, first.catch_up)).close)
+        for epoch in range(plan.epochs):
+            for start in range(0, len(images), size):
+                chosen = order[start : start + size]
+                labels = plan.train.positions[chosen]
+                targets = np.full((len(labels), len(V)), 0.01, W.dtype)
+                targets[np.arange(len(labels)), labels] = 0.99
+                known = overlaps.pop(start, [])
+                errors = learn(first, V, pixels_of(chosen), targets, recipe.lr, known, worker)
+                if not distorted and epoch + 1 < plan.epochs:
+                    overlaps[start] = known
+                write_matrices(network, first.W, V)
+                yield Step((errors * errors).sum(axis=1) / 2, (targets - errors).argmax(axis=1) == labels, {})

@@ -29,8 +29,9 @@ def calibrate(plan: Plan, train_twin: Callable[[Split], Model | None], threads: 
     if _FOLDS <= len(train) < _MANY and (answers := _cross_validate(train, train_twin, threads)):
         return fit_temperature(*answers)
     # A network cannot learn this many images by heart, so slightly moved, they stand in for new ones.
-    some = train.subsample(1000)
-    moved = np.rint(augment(some.images, _UNFAMILIAR, np.random.default_rng(0))).astype(np.uint8)
+    some, rng = train.subsample(1000), np.random.default_rng(0)
+    parts = np.array_split(some.images, -(-len(some) // 50))  # that fit in the cache
+    moved = np.concatenate([np.rint(augment(part, _UNFAMILIAR, rng)).astype(np.uint8) for part in parts])
     return fit_temperature(model.scores(moved, threads, pixels=PREPARED), some.positions)
 
 

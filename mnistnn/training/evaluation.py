@@ -163,7 +163,7 @@ def select_eval_set(
     fingerprint, count = split.fingerprint, first.metadata.recipe.data.validation
     # Files of format 1 know their training images only as a whole.
     whole = any(fingerprint in model.metadata.trained_on for model in models)
-    seen = whole | np.isin(known.hashes, np.concatenate([model.seen for model in models]))
+    seen = whole | known.is_among(np.concatenate([model.seen for model in models]))
 
     if not seen.all():
         kept = known.take(~seen) if seen.any() else known

@@ -14,7 +14,7 @@ def find_mismatch(model: Model, split: Split, answers: Array) -> str | None:
     if np.mean(answers == split.positions) >= _POOR or len(split) < 10:
         return None
     numbers = class_values(split.classes)
-    for shift in (1, -1) if numbers.dtype.kind == "i" and len(np.unique(split.positions)) > 2 else ():
+    for shift in (1, -1) if numbers.dtype.kind == "i" and np.count_nonzero(np.bincount(split.positions)) > 2 else ():
         if (share := np.mean(numbers[answers] + shift == numbers[split.positions])) > _FAR_BETTER:
             return (
                 f"The labels look shifted by one: {share:.0%} of them are the model's answer {shift:+}. "

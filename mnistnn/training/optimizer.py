@@ -11,7 +11,7 @@ from mnistnn.nn.optimizers import SGD, AdamW, Muon, Optimizer
 from mnistnn.nn.sequential import Sequential
 
 _BAND = 80_000  # weights that are updated at a time, so that they stay in the cache
-_WORTH_A_THREAD = 40_000  # weights
+_WORTH_A_THREAD = 400_000  # weights
 
 
 class _Part(NamedTuple):

@@ -1,7 +1,7 @@
 """The parts of a batch side by side, one in this process and the others in workers that share the weights.
 
 The cuts ignore how many cores there are, each part has its own random numbers, and the gradients
-are added in order. So it changes nothing who computes a part, and if a worker is late, we do.
+are added in order. So it changes nothing who computes a part, and if no worker is ready, we do.
 """
 
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from mnistnn.core.processes import ALIGNMENT, SharedMemory, Worker
+from mnistnn.core.processes import SharedMemory, Worker
 from mnistnn.nn.layers import Array, Layer
 from mnistnn.nn.losses import Loss
 from mnistnn.training.accumulation import add_up, split
@@ -71,10 +71,9 @@ class InParallel:
         part = example.take(np.arange(self.part_size) % len(example.labels))
         step = self.compute_gradients(network, loss, part, np.random.default_rng(0))  # shows the result's arrays
         mail = [np.zeros(2, np.int64), part.inputs, part.labels, step.losses, step.right, *step.gradients.values()]
-        size = sum(array.nbytes + 2 * ALIGNMENT for array in [*network.arrays.values(), *mail * count])
         with ExitStack() as stack:
             with suppress(OSError):  # no room, or no leave to start a process: then all the parts are ours
-                memory = SharedMemory(size)
+                memory = SharedMemory.holding([*network.arrays.values(), *mail * count], count)
                 stack.enter_context(_moved(network, memory))
                 for _ in range(count):
                     job, inputs, labels, losses, right, *gradients = map(memory.copy, mail)
