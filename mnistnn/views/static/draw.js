@@ -7,12 +7,13 @@ const SILENT = 5000; // and after which the server may be suspended
 
 const byId = (id) => document.getElementById(id);
 const { blank, uploadBytes, tooLarge } = JSON.parse(document.body.dataset.settings);
-const pad = new Pad(byId("pad"), byId("pen"), { onChange: read, onPick: pick });
+const pad = new Pad(byId("pad"), byId("pen"), { onChange: changed, onPick: pick });
 let shown = blank; // the server's answer that is on show
 let selected = null; // the one of its digits that is being looked into
 let reading = false; // whether the pad is being read
 let changes = 0; // to the pad, so far
 let requests = 0; // under way
+let refusal = ""; // of a file; it stays on show until the next change, whatever answers come in meanwhile
 
 class ServerDown extends Error {}
 
@@ -31,8 +32,17 @@ async function post(address, body) {
   } finally {
     timers.forEach(clearTimeout);
     document.body.ariaBusy = --requests > 0;
-    display.warn("");
+    display.warn(refusal);
   }
+}
+
+function changed() {
+  refusal = "";
+  read();
+}
+
+function refuse(message) {
+  display.warn((refusal = message));
 }
 
 /** One request at a time. Changes made meanwhile are read together when it returns. */
@@ -40,7 +50,7 @@ async function read() {
   changes += 1;
   byId("hint").hidden = !pad.empty;
   if (pad.empty) {
-    display.warn("");
+    display.warn(refusal);
     return showNothing("Nothing drawn yet");
   }
   if (reading) return;
@@ -55,15 +65,16 @@ async function read() {
 /** The photo takes the pad only once it has been read, so a refused file costs nothing. */
 async function open(file, isFolder = false) {
   if (!file) return;
-  if (isFolder) return display.warn(`${file.name} is a folder. Drop one of its pictures.`);
-  if (file.size > uploadBytes) return display.warn(tooLarge);
+  if (isFolder) return refuse(`${file.name} is a folder. Drop one of its pictures.`);
+  if (file.size > uploadBytes) return refuse(tooLarge);
+  refusal = "";
   const asked = ++changes;
   try {
     const bytes = await file.arrayBuffer();
     const answer = await post("read?preview", bytes);
     if (answer.error) {
       if (asked === changes) await read(); // a slow refusal has taken the pad's own answer down
-      return display.warn(`${file.name}: ${answer.error}`);
+      return refuse(`${file.name}: ${answer.error}`);
     }
     const image = Object.assign(new Image(), { src: answer.preview.url });
     await image.decode();
