@@ -74,11 +74,12 @@ class Classifier:
         if samples[0].size != self.n_features_in_:
             expected = f"Classifier is expecting {self.n_features_in_} features as input"
             raise ValueError(f"X has {samples[0].size} features, but {expected}.")
+        model = self.model_.in_float64()  # in float32, the last digits depend on a sample's place among the others
         if self._ranges is None:
-            known = self.model_.probabilities(samples, threads)
+            known = model.probabilities(samples, threads)
         else:
             images = self._as_bytes(samples).reshape(-1, *self.model_.metadata.image_stats.shape)
-            known = self.model_.probabilities(images, threads, pixels=PREPARED)
+            known = model.probabilities(images, threads, pixels=PREPARED)
         # A recipe may learn only some of the classes.
         names, probabilities = list(map(str, self.classes_.tolist())), np.zeros((len(samples), len(self.classes_)))
         probabilities[:, [names.index(name) for name in self.model_.classes]] = known
