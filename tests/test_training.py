@@ -143,6 +143,9 @@ def test_going_on_with_validation_images_that_the_weights_have_seen_is_told(few)
         leaky = Training.prepare(data=few, start=start, validation=200).model
     with pytest.warns(MnistnnWarning, match="have seen the validation images"):
         Training.prepare(data=few, start=leaky, validation=200)
+    half = Dataset.from_arrays(few.train.images[::2], few.train.labels[::2])  # the same images in another file
+    with pytest.warns(MnistnnWarning, match="have seen the validation images"):
+        Training.prepare(data=half, start=start, validation=50)
 
 
 def test_validation_images_are_never_trained_on_and_are_the_same_for_every_seed(few):

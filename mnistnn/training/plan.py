@@ -138,7 +138,7 @@ def make_plan(recipe: Recipe, dataset: Dataset, rng: np.random.Generator, start:
     model.seen = train.hashes
     if start:
         warm_start(start, model)
-        _inherit_record(start, model)
+        _inherit_record(start, model, validation)
     elif recipe.input.subtract_mean:
         model.network.arrays["input.offset"] -= recipe.input.scale * train.subsample(5000).images.mean(axis=0)
     if wanted.drawn:
@@ -180,11 +180,12 @@ def warm_start(start: Model, model: Model) -> None:
             array[...] = old[name]
 
 
-def _inherit_record(start: Model, model: Model) -> None:
+def _inherit_record(start: Model, model: Model, validation: Split | None) -> None:
     seen, (current,) = start.metadata.trained_on, model.metadata.trained_on
-    if start.metadata.held_out(current) != model.metadata.held_out(current):
-        if current in seen and model.metadata.recipe.data.validation:
-            warn("The --from weights have seen the validation images, so the validation score is too high.")
-        seen += (current,)
+    differently = start.metadata.held_out(current) != model.metadata.held_out(current)
+    # Files of format 1 know their training images only as a whole.
+    if validation and (validation.is_among(start.seen).any() or (differently and current in seen)):
+        warn("The --from weights have seen the validation images, so the validation score is too high.")
+    seen += (current,) * differently
     model.metadata = replace(model.metadata, history=start.metadata.history, runs=start.metadata.runs, trained_on=seen)
     model.seen = np.union1d(start.seen, model.seen)
