@@ -16,7 +16,11 @@ from mnistnn.model.weights import FORMAT
 
 # Never regenerate these: they stand for the files that users have kept.
 STORED = Path(__file__).parent / "format1"
-EXPECTED = json.loads((STORED / "expected.json").read_text())
+EXPECTED = {
+    f"{listing.parent.name}/{name}": answers
+    for listing in sorted(Path(__file__).parent.glob("format*/expected.json"))
+    for name, answers in json.loads(listing.read_text()).items()
+}
 
 
 def holds(new, old):
@@ -25,12 +29,12 @@ def holds(new, old):
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_format_1_opens_whole_and_answers_as_it_did(name, mnist):
-    model, images = load_model(STORED / name), mnist.test.images[:3]
+def test_every_format_opens_whole_and_answers_as_it_did(name, mnist):
+    model, images = load_model(STORED.parent / name), mnist.test.images[:3]
     np.testing.assert_allclose(model.scores(images), EXPECTED[name]["scores"], atol=1e-5)
     np.testing.assert_allclose(model.probabilities(images), EXPECTED[name]["probabilities"], atol=1e-4)
     model.save("again.npz")
-    with np.load(STORED / name) as before, np.load("again.npz") as after:
+    with np.load(STORED.parent / name) as before, np.load("again.npz") as after:
         assert holds(json.loads(str(after["mnistnn"])), json.loads(str(before["mnistnn"])) | {"format": FORMAT})
         assert all(np.array_equal(before[key], after[key]) for key in before if key != "mnistnn")
 
