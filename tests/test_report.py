@@ -221,7 +221,7 @@ def test_long_names_stay_apart_and_in_order(browser):
 @pytest.fixture(scope="module")
 def crowded(tmp_path_factory, weights):
     """A long recipe, and a matrix of 47 classes with a count in nearly every cell."""
-    context = odd_context("resnet", tuple(f"c{n}" for n in range(47)), (16, 16), 3000)
+    context = odd_context("resnet", tuple(f"c{n}" for n in range(47)), (24, 24), 3000)
     history = mnistnn.load_model(weights("book")).metadata.history
     context.model.metadata = replace(context.model.metadata, history=history)
     rng = np.random.default_rng(0)
@@ -240,11 +240,11 @@ def test_nothing_is_lost_in_print(request, program, crowded, engine):
             page.pdf(path="a.pdf", format="A4")
     text = subprocess.check_output([program("pdftotext"), "-layout", "a.pdf", "-"], encoding="utf-8")
     pages = text.split("\f")[:-1]
-    assert all(words in text for words in ('name = "resnet"', "elastic = 0.4", "2900", "Made by mnistnn"))
+    assert all(words in text for words in ('name = "resnet"', "elastic = 0.3", "2900", "Made by mnistnn"))
     for page_text in pages:  # none ends with a heading and its one line
         assert not re.search(r"(Every image|What is taken for what|The worst mistakes|Weights)\n+.*\s*$", page_text)
     (number,) = (number for number, words in enumerate(pages, 1) if "What is taken for what" in words)
-    rows = re.findall(r"^ *c\d+ ([ \d]+)$", pages[number - 1], re.MULTILINE)
+    rows = re.findall(r"^ *c\d+ ([\s\d]+)$", pages[number - 1], re.MULTILINE)  # pdftotext may wrap a row
     assert (len(rows), sum(map(int, " ".join(rows).split()))) == (47, 3000)
     subprocess.run([program("pdftoppm"), "-r", "40", "-f", str(number), "-singlefile", "a.pdf", "page"], check=True)
     with Image.open("page.ppm") as picture:

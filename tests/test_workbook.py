@@ -11,7 +11,7 @@ from spreadsheets import assert_same_results, cells, changed, recalculated, stor
 
 from mnistnn import MnistnnError, load_model, train
 from mnistnn.core.errors import MnistnnWarning
-from mnistnn.data.dataset import Dataset
+from mnistnn.data.dataset import Dataset, Split
 from mnistnn.export.workbook.inference import inference_workbook
 from mnistnn.export.workbook.network_sheets import check_size
 from mnistnn.nn.layers import Layer
@@ -29,7 +29,8 @@ def noise(model):
 
 def noise_data(model, count=2):
     images = np.random.default_rng(3).integers(0, 256, (count * len(model.classes), *model.metadata.image_stats.shape))
-    return Dataset.from_arrays(images, np.array(model.classes * count))
+    split = Split(images.astype(np.uint8), np.tile(np.arange(len(model.classes)), count), model.classes)
+    return Dataset("(arrays)", lambda: split)
 
 
 @pytest.fixture(scope="module")
