@@ -6,12 +6,14 @@ from functools import cache
 
 import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 import mnistnn
 from mnistnn.data.dataset import Dataset
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+threadpool_limits(1)  # the tests themselves fill the cores
 
 
 @pytest.fixture(autouse=True)

@@ -12,14 +12,29 @@ import mnistnn
 
 @cache
 def _digits():
-    """Only digits that are clear in themselves, so that a misreading is the page's doing."""
-    test = mnistnn.load_data("mnist").test.take(slice(2000))
-    clear = mnistnn.load_model().probabilities(test.images)[np.arange(len(test)), test.labels] > 0.99
-    return [test.images[clear & (test.labels == digit)] for digit in range(10)]
+    """Only digits that are clear in themselves, so that a misreading is the page's doing.
+
+    Their ten nearest training images agree with them, and they are in the half of their class that lies nearest.
+    """
+    mnist = mnistnn.load_data("mnist")
+    test, train = mnist.test.take(slice(2000)), mnist.train.take(slice(10_000))
+    ours, theirs = (split.images.reshape(len(split), -1).astype(np.float32) for split in (test, train))
+    distances = (ours**2).sum(axis=1)[:, None] - 2 * ours @ theirs.T + (theirs**2).sum(axis=1)
+    nearest = np.argpartition(distances, 10)[:, :10]
+    clear = (train.positions[nearest] == test.positions[:, None]).all(axis=1)
+    oddness = np.take_along_axis(distances, nearest, axis=1).mean(axis=1)
+    classes = [test.positions == digit for digit in range(10)]
+    return [test.images[own & clear & (oddness < np.median(oddness[own]))] for own in classes]
 
 
 def digit_ink(digit, height, rng, pen=0.07):
     """A cropped image of mode L, rewritten with a pen of that share of its height."""
+    if digit in " .-":
+        sign, thick = Image.new("L", (int(height * {" ": 0.9, ".": 0.12, "-": 0.5}[digit]), height)), pen * height
+        top = height - 1.5 * thick if digit == "." else height / 2
+        if digit != " ":
+            ImageDraw.Draw(sign).rounded_rectangle((0, top, sign.width, top + thick * (1 + (digit == ".") / 2)), 3, 255)
+        return sign
     choices = _digits()[int(digit)]
     shape = np.asarray(Image.fromarray(choices[rng.integers(len(choices))]).resize((140, 140), Image.BICUBIC)) > 110
     depth = ndimage.distance_transform_edt(shape)
@@ -141,6 +156,20 @@ def boxed(text, rng):
             one = digit_ink(digit, 68, rng)
             ink.paste(255, (left + (cell - one.width) // 2 + rng.integers(-8, 9), 86 + rng.integers(-14, 18)), one)
     angle = rng.uniform(-3, 3)
+    ink, lines = (np.asarray(each.rotate(angle, Image.BILINEAR)) / 255 for each in (ink, lines))
+    return photo(ink, rng, lines=lines, line_colour=(50, 50, 50))
+
+
+def sheet(rows, rng, ruled=False, angle=0):
+    """A photo of a table whose numbers stand anywhere near the middle of their cells."""
+    size = 200 * len(rows[0]) + 160, 90 * len(rows) + 160
+    ink, lines = Image.new("L", size), Image.new("L", size)
+    for row, texts in enumerate(rows):
+        for column, text in enumerate(texts):
+            left, top = 80 + 200 * column, 80 + 90 * row
+            ImageDraw.Draw(lines).rectangle((left, top, left + 201, top + 91), outline=255 * ruled, width=2)
+            one = Image.fromarray(np.uint8(255 * written(text, rng, (200, 90), 42, gap=0.15)[0]))
+            ink.paste(255, (left + rng.integers(-20, 21), top + rng.integers(-6, 7)), one)
     ink, lines = (np.asarray(each.rotate(angle, Image.BILINEAR)) / 255 for each in (ink, lines))
     return photo(ink, rng, lines=lines, line_colour=(50, 50, 50))
 

@@ -144,3 +144,16 @@ def test_drawing_needs_digits(mnist):
     animals = Split(mnist.test.images[:2], np.array([0, 1]), ("cat", "dog"))
     with pytest.raises(MnistnnError, match="cat, dog"):
         with_drawn_digits(animals, 1, ImageStats(), np.random.default_rng(0))
+
+
+def test_every_page_of_a_tiff_and_an_avif_is_an_image():
+    rng = np.random.default_rng(0)
+    first, *others = (Image.fromarray(rng.integers(256, size=(20, 20), dtype=np.uint8)) for _ in range(3))
+    for name in "ab":
+        Path("mine", name).mkdir(parents=True)
+    first.save("mine/a/three.TIF", save_all=True, append_images=others)
+    first.save("mine/b/one.avif")
+    for source in "mine", shutil.make_archive("packed", "zip", "mine"):
+        train = mnistnn.load_data(source, pixels=(0, 255)).train
+        assert train.names.tolist() == ["a", "a", "a", "b"]
+        np.testing.assert_array_equal(train.images[:3], [first, *others])

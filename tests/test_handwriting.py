@@ -1,5 +1,8 @@
 """Reading made-up pages under each condition that real ones come in."""
 
+import re
+from difflib import SequenceMatcher
+
 import numpy as np
 import pages
 import pytest
@@ -29,7 +32,10 @@ def sketch(*strokes, pen=10):
 @pytest.mark.parametrize("condition", pages.CONDITIONS)
 def test_digits_numbers_and_lines(condition, rng):
     texts = ["1", "4", "7", "8", "50362", "9471\n28650\n139"]
-    read = [read_picture(pages.CONDITIONS[condition](text, rng)).text for text in texts]
+    readings = [read_picture(pages.CONDITIONS[condition](text, rng)) for text in texts]
+    # The edge of a shadow may pass for a sign, but only once, and never for a sure one.
+    assert [each.doubtful for reading in readings for each in reading.symbols if each.is_sign] in ([], [True])
+    read = [re.sub(r"[^\d\s]", "", reading.text) for reading in readings]
     # Every digit is found and in its line. One of the 21 may be too oddly written to be read.
     assert [list(map(len, text.split())) for text in read] == [list(map(len, text.split())) for text in texts]
     assert sum(a != b for a, b in zip("".join(read), "".join(texts), strict=True)) <= 1, read
@@ -63,6 +69,14 @@ def test_a_full_page(rng):
     assert sum(a != b for a, b in zip(read, text, strict=True)) <= 2
 
 
+def test_a_page_of_a_thousand_digits(mnist):
+    rows = ~mnist.test.images[:1000].reshape(25, 40, 28, 28).swapaxes(1, 2).reshape(700, 1120)
+    read = read_picture(Image.fromarray(np.pad(rows, 30, constant_values=255))).text.replace(" ", "").split("\n")
+    wanted = ["".join(row) for row in mnist.test.names[:1000].reshape(25, 40)]
+    matchers = [SequenceMatcher(None, a, b) for a, b in zip(read, wanted, strict=True)]
+    assert np.mean([matcher.ratio() for matcher in matchers]) >= 0.98
+
+
 def test_boxes_of_a_form(rng):
     assert [read_picture(pages.boxed(text, rng)).text for text in ("", "7", "10413")] == ["", "7", "10413"]
 
@@ -74,7 +88,7 @@ def test_tiny_crops_with_box_edges(rng):
 def test_a_large_digit_out_of_focus_on_squared_paper(mnist):
     grid = np.where((np.indices((600, 600)) % 55 < 2).any(axis=0), 0.7, 1)
     right = 0
-    for index in np.flatnonzero(mnist.test.labels != 1)[:20]:
+    for index in np.flatnonzero(mnist.test.positions != 1)[:20]:
         blurred = ndimage.gaussian_filter(ndimage.zoom(mnist.test.images[index] / 255, 600 / 28, order=1), 14)
         picture = Image.fromarray(((200 - 130 * blurred) * grid).astype(np.uint8))
         right += read_picture(picture).text == mnist.test.names[index]
@@ -112,7 +126,7 @@ def test_separate_strokes_and_national_hands(text, strokes, pen):
 def test_print_with_punctuation_in_a_grid():
     image = Image.new("L", (420, 320), 255)
     ImageDraw.Draw(image).text((30, 20), "1  2  3.\n4  5  6\n7, 8  9 - 0", 0, ImageFont.load_default(70), spacing=25)
-    assert read_picture(image).text == "123\n456\n7890"
+    assert read_picture(image).text.replace(" ", "") == "123.\n456\n7,89-0"
 
 
 def test_a_column_is_read_downwards(rng):
@@ -129,9 +143,9 @@ def test_boxes_are_in_the_originals_pixels(size, height, rng):
 
 def test_the_answer_is_the_models_for_the_image_shown(rng, weights):
     picture = pages.CONDITIONS["pencil"]("306", rng)
-    for model in None, mnistnn.load_model(weights("fast")):
-        digits, used = read_picture(picture, model).digits, model or mnistnn.load_model()
-        expected = used.probabilities(np.array([digit.image for digit in digits]))
+    for model in mnistnn.load_model(), mnistnn.load_model(weights("fast")):
+        digits = read_picture(picture, model).digits
+        expected = model.probabilities(np.array([digit.image for digit in digits]))
         np.testing.assert_allclose([digit.probabilities for digit in digits], expected, atol=1e-5)
         assert [digit.label for digit in digits] == list("306")
         assert [digit.runner_up for digit in digits] == [str(row.argsort()[-2]) for row in expected]
@@ -148,10 +162,10 @@ def test_any_pen_comes_out_like_mnist(pen, rng):
 
 def test_confidence_is_calibrated_and_low_for_what_is_no_digit(mnist):
     probabilities = mnistnn.load_model().probabilities(mnist.test.images)
-    right = probabilities.argmax(axis=1) == mnist.test.labels
+    right = probabilities.argmax(axis=1) == mnist.test.positions
     assert right.mean() > 0.993
     assert probabilities.max(axis=1).mean() == pytest.approx(right.mean(), abs=0.005)
-    assert read_picture(sketch([60, 140, 220, 140], [140, 60, 140, 220])).digits[0].doubtful
+    assert read_picture(sketch([60, 140, 220, 140], [140, 60, 140, 220])).digits == []
 
 
 def test_a_data_sets_own_images_go_through_unchanged(mnist):
@@ -193,3 +207,8 @@ def test_spread_agrees_with_scipy(radius, rng):
 def test_stroke_width_of_a_ring():
     distance = np.hypot(*np.indices((200, 200)) - 100)
     assert stroke_width((distance > 70) & (distance < 79)) == pytest.approx(9, rel=0.05)
+
+
+@pytest.mark.parametrize("condition", ["drawing", "chalk", "ruled"])
+def test_a_round_zero_on_its_own_is_no_ring(condition, rng):
+    assert [read_picture(pages.CONDITIONS[condition]("0", rng)).text for _ in range(15)] == ["0"] * 15

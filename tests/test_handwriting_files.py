@@ -1,6 +1,8 @@
 """Every way of saving a picture gives the same reading."""
 
 import struct
+import subprocess
+import sys
 import zlib
 from contextlib import suppress
 
@@ -13,6 +15,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from mnistnn.core.errors import MnistnnError
+from mnistnn.handwriting.picture import open_picture
 from mnistnn.handwriting.reading import read_picture
 
 TEXT = "2736"
@@ -37,7 +40,7 @@ def check(source, boxes):
         *[("PNG", mode) for mode in ("1", "L", "P", "LA", "RGB", "RGBA")],
         *[("JPEG", mode) for mode in ("L", "RGB", "CMYK")],
         *[("TIFF", mode) for mode in ("1", "RGB", "CMYK", "I", "F")],
-        *[("BMP", "RGB"), ("BMP", "P"), ("WEBP", "RGB"), ("GIF", "P"), ("PPM", "L")],
+        *[("BMP", "RGB"), ("BMP", "P"), ("WEBP", "RGB"), ("GIF", "P"), ("PPM", "L"), ("AVIF", "RGB"), ("TGA", "L")],
     ],
 )
 def test_formats_and_modes(page, kind, mode):
@@ -95,6 +98,33 @@ def test_a_size_past_the_limit_is_refused_from_the_header():
         png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
         with pytest.raises(MnistnnError, match="past the limit"):
             read_picture(bytes(png))
+
+
+def test_a_sliver_is_refused_or_read_without_a_wait():
+    for size in (1, 5_000_000), (5_000_000, 1):
+        with pytest.raises(MnistnnError, match="on a side"):
+            read_picture(pages.encoded(Image.new("L", size), "PNG"))
+    assert [read_picture(Image.new("L", size)).text for size in ((1, 100_000), (100_000, 7))] == ["", ""]
+
+
+def test_pillows_limit_is_neither_changed_nor_in_the_way(page, monkeypatch):
+    code = "from PIL import Image; n = Image.MAX_IMAGE_PIXELS; import mnistnn.handwriting.reading as r"
+    subprocess.run([sys.executable, "-c", f"{code}; assert Image.MAX_IMAGE_PIXELS == n"], check=True)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 20_000)  # as the default is to a photo of 200 million
+    assert open_picture(pages.encoded(page[0], "JPEG")).size == page[0].size
+    assert Image.MAX_IMAGE_PIXELS == 20_000
+
+
+def test_heic_names_its_extra(page, monkeypatch):
+    pillow_heif.from_bytes("L", page[0].size, page[0].tobytes()).save("a.heic")
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    with pytest.raises(MnistnnError, match=r'pip install "\.\[heic\]"'):
+        read_picture("a.heic")
+
+
+def test_postscript_is_never_run(page):
+    with pytest.raises(MnistnnError, match="not a picture"):
+        read_picture(pages.encoded(page[0], "EPS"))
 
 
 @given(st.sampled_from(["PNG", "JPEG", "BMP", "WEBP", "TIFF"]), st.floats(0, 1), st.binary(max_size=2), st.booleans())

@@ -80,7 +80,7 @@ def _settings(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]
     "--threads",
     metavar="N",
     type=click.IntRange(1, 1024),
-    help="Threads to use (default: all cores). The result is the same.",
+    help="Cores to use (default: all). The result is the same.",
 )
 @click.option(
     "-o",

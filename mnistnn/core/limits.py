@@ -11,6 +11,7 @@ TABLE_LINES = 3_000_000  # with the empty ones
 DATA_FILES = 2_000_000  # in a folder or zip
 RECIPE_BYTES = 1 << 20
 PICTURE_PIXELS = 210_000_000  # the largest phone cameras make 200 million
+PICTURE_SIDE = 100_000  # pixels; JPEG itself ends at 65,535
 UPLOAD_BYTES = 40 << 20  # of a photo dropped on the drawing page
 WORKBOOK_WEIGHTS = 250_000
 WORKBOOK_FORMULAS = 40_000

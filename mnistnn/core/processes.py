@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from mnistnn.core.threads import thread_pool
+from mnistnn.core.threads import one_blas_thread
 from mnistnn.nn.layers import Array
 
 _ALIGNMENT = 64  # bytes: a cache line
@@ -143,7 +143,7 @@ def serve() -> None:
     """The life of a worker. The pipes keep the two processes in step; the tally only spares them the sleep."""
     size, handle, pickled = pickle.load(sys.stdin.buffer)
     tally, task = SharedMemory(size, handle).loads(pickled)
-    with thread_pool(1), np.errstate(all="ignore"):
+    with one_blas_thread(), np.errstate(all="ignore"):
         while True:
             os.write(1, b".")
             tally[_DONE] += 1

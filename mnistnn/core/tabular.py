@@ -38,4 +38,4 @@ def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
 
 def _inert(cell: str) -> str:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    return f"'{cell}" if re.match(r"\s*[=+@-]|[\t\r]", cell) and not re.fullmatch(r"-\d+(\.\d+)?", cell) else cell
+    return f"'{cell}" if re.match(r"\s*[=+@-]|[\t\r]", cell) and not re.fullmatch(r"[+-]\d+([.,]\d+)?", cell) else cell

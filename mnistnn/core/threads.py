@@ -66,8 +66,14 @@ class ThreadPool:
 def thread_pool(size: int | None = None) -> Iterator[ThreadPool]:
     """A pool of `size` threads, by default one for each core."""
     pool = ThreadPool(size or core_count())
-    with _prepare_process().limit(limits=1, user_api="blas"), pool.helpers:
+    with one_blas_thread(), pool.helpers:
         yield pool
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    with _prepare_process().limit(limits=1, user_api="blas"):
+        yield
 
 
 @cache

@@ -6,6 +6,7 @@ already, and are kept as they are. A few of them decide that for all.
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from itertools import islice
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -19,7 +20,8 @@ from mnistnn.data.array_sets import SPLIT_WORDS
 from mnistnn.data.file_kinds import Listing
 from mnistnn.data.intake import Raw, Reader
 from mnistnn.data.labels import class_name
-from mnistnn.handwriting.picture import Picture, is_picture, open_picture
+from mnistnn.handwriting.picture import Picture, is_picture, open_picture, page_frames
+from mnistnn.handwriting.reading import single_image
 from mnistnn.model.image_stats import ImageStats, shrunk
 from mnistnn.nn.layers import Array
 
@@ -94,14 +96,14 @@ def _in_classes(source: object, files: Listing) -> Listing:
 
 def _read(source: object, files: Listing, choose: Callable[[], _Treatment], style: ImageStats | None) -> Raw:
     treatment, faults, blank = choose(), list[MnistnnError](), list[PurePath]()
-    check_size(source, len(files) * treatment.shape[0] * treatment.shape[1])
     digits = all(class_name(name.parts[0]).isdecimal() for name in files)
-    images, names = [], []
+    images, names = list[Array](), []
     for name, picture in _opened(files, faults):
+        check_size(source, max(len(files), len(images)) * treatment.shape[0] * treatment.shape[1])
         if treatment.kept:
             image: Array | None = shrunk(picture.image, treatment.shape)
         else:
-            image = _through_reader(picture, style or ImageStats(), digits)
+            image = single_image(picture, style or ImageStats(), digits)
         if image is None:
             blank.append(name)
         else:
@@ -124,24 +126,19 @@ def _read(source: object, files: Listing, choose: Callable[[], _Treatment], styl
 def _opened(files: Listing, faults: list[MnistnnError]) -> Iterator[tuple[PurePath, Picture]]:
     for name, file in files.items():
         try:
-            yield name, open_picture(file if isinstance(file, Path) else read_whole(file))
+            source = file if isinstance(file, Path) else read_whole(file)
+            for frame in page_frames(source, name.suffix):
+                yield name, open_picture(source, frame=frame)
         except MnistnnError as error:
             faults.append(MnistnnError(str(error).replace("The file", str(file), 1)))
-
-
-def _through_reader(picture: Picture, style: ImageStats, digits: bool) -> Array | None:
-    from mnistnn.handwriting.page import find_symbols
-    from mnistnn.handwriting.reading import critic_for
-
-    lines = find_symbols(picture, style, critic_for("0" if digits else "a"), single=True)
-    return lines[0][0].image if lines else None
 
 
 def _choose_treatment(files: Listing, style: ImageStats | None, keep: bool) -> _Treatment:
     """With a model's `style`, pictures are treated as `predict` would treat them for that model."""
     names = list(files)
     some = np.random.default_rng(0).permutation(len(names))[:_LOOKED_AT]
-    pictures = [picture for _, picture in _opened({names[index]: files[names[index]] for index in some}, [])]
+    opened = _opened({names[index]: files[names[index]] for index in some}, [])
+    pictures = [picture for _, picture in islice(opened, _LOOKED_AT)]
     pictures = [picture for picture in pictures if np.ptp(picture.image.convert("L").getextrema())]  # not blank
     sizes = [picture.size[::-1] for picture in pictures] or [_SHRUNK]
     size = max(sizes, key=sizes.count)

@@ -2,7 +2,7 @@
 
 Some of the drawings are no digit at all, and get a random label. The best that a network can do
 with those is to stay unsure, so its confidence comes to tell a digit from two that touch, or from
-a scrap. Reading a page relies on that.
+a scrap.
 """
 
 import numpy as np
@@ -104,8 +104,8 @@ def draw_digit(name: str, rng: np.random.Generator) -> Array:
     return _draw(hand, rng.uniform(0.3, 0.75) if name == "1" else rng.uniform(0.45, 1.15), rng)
 
 
-def _draw(hand: str, breadth: float, rng: np.random.Generator) -> Array:
-    slant, tilt = rng.normal(-0.08, 0.16), rng.normal(-0.03, 0.08)
+def pen_paths(hand: str, rng: np.random.Generator) -> list[Array]:
+    """The strokes of one way to write a symbol, a little different each time: (points, 2), from about 0 to 1."""
     # Powers move the middle of the digit while its ends stay: small heads, long tails.
     powers = np.exp(rng.normal(0, 0.16, 2))
     paths = []
@@ -115,7 +115,13 @@ def _draw(hand: str, breadth: float, rng: np.random.Generator) -> Array:
         points += rng.normal(0, 0.03, points.shape)
         corners = np.cumsum([len(run) for run in runs]) - 1
         pieces = [_curve(points[start : end + 1]) for start, end in zip([0, *corners], corners, strict=False)]
-        paths.append(np.concatenate(pieces) @ np.array([[breadth, tilt], [slant, 1]]) * _SIDE)
+        paths.append(np.concatenate(pieces))
+    return paths
+
+
+def _draw(hand: str, breadth: float, rng: np.random.Generator) -> Array:
+    slant, tilt = rng.normal(-0.08, 0.16), rng.normal(-0.03, 0.08)
+    paths = [path @ np.array([[breadth, tilt], [slant, 1]]) * _SIDE for path in pen_paths(hand, rng)]
     pen = int(rng.choice([2, 3, 4, 5, 6, 8, 10]))
     corner = np.concatenate(paths).min(axis=0) - pen
     width, height = np.concatenate(paths).max(axis=0) - corner + pen

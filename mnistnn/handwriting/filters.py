@@ -47,7 +47,7 @@ def border(pixels: Array) -> Array:
     return np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
 
 
-def quantiles(values: Array, *shares: float) -> list[float]:
-    """Like `np.quantile` without interpolation, and a small fraction of its cost on small arrays."""
-    ordered = np.sort(values, axis=None, kind="stable" if values.itemsize == 1 else None)
-    return [float(ordered[round(share * (len(ordered) - 1))]) for share in shares]
+def centre_of_mass(ink: Array) -> list[float]:
+    """Its row and its column."""
+    mass = ink.sum(dtype=np.float64)
+    return [ink.sum(axis=1 - axis) @ np.arange(ink.shape[axis]) / mass for axis in (0, 1)]

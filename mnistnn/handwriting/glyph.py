@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from mnistnn.handwriting.filters import ink_box, resized, running
+from mnistnn.handwriting.filters import centre_of_mass, ink_box, resized, running
 from mnistnn.model.image_stats import ImageStats, stroke_width
 from mnistnn.nn.layers import Array
 
@@ -11,10 +11,8 @@ _WORKING_SIDE = 64  # strokes are thickened at this size, where one pixel is a f
 _STROKE_CORE = 0.8  # the rest of a style's stroke width is the grey edge that shrinking adds
 
 
-def to_glyph(ink: Array, style: ImageStats, turn: float = 0) -> Array:
-    """`style.shape` of uint8, from uint8 ink of any size, first turned `turn` degrees anticlockwise."""
-    if turn:
-        ink = np.asarray(Image.fromarray(ink).rotate(turn, Image.Resampling.BILINEAR, expand=True))
+def to_glyph(ink: Array, style: ImageStats) -> Array:
+    """`style.shape` of uint8, from uint8 ink of any size."""
     if not (strongest := int(ink.max())):
         return np.zeros(style.shape, np.uint8)
     ink = ink[ink_box(ink > strongest // 4)]
@@ -27,9 +25,7 @@ def to_glyph(ink: Array, style: ImageStats, turn: float = 0) -> Array:
     wanted = min(style.stroke * _STROKE_CORE, 0.5)
     ink = _thickened(ink, round((wanted * _WORKING_SIDE - width) / (1 - wanted) / 2))
     small = _brightened(fitted(ink, style), 1.1)
-    mass = small.sum(dtype=np.float64)
-    centre = [small.sum(axis=1 - axis) @ np.arange(small.shape[axis]) / mass for axis in (0, 1)]
-    return placed(small, centre, style)
+    return placed(small, centre_of_mass(small), style)
 
 
 def fitted(image: Array, style: ImageStats) -> Array:

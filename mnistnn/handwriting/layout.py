@@ -1,51 +1,79 @@
-"""Reading order: which way the lines run, and which symbols share one."""
+"""Which things stand in one line."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from mnistnn.handwriting.marks import Component
 from mnistnn.nn.layers import Array
 
-_ANGLES = np.radians(np.arange(-50, 51, 2))
-_NEIGHBOURS = 6
+_NEAR, _SAME = 0.6, 0.35  # heights, up or down
 
 
-def line_angle(marks: list[Component]) -> float:
-    """In degrees, positive for lines that go downhill: the direction in which most neighbours lie."""
-    if len(marks) < 2:
-        return 0.0
-    centres, support = _centres(marks), np.zeros(len(_ANGLES))
-    for index in range(0, len(marks), 1 + len(marks) // 200):
-        steps = (centres - centres[index]) / marks[index].height
-        steps = steps[np.argsort(np.abs(steps))[1 : 1 + _NEIGHBOURS]]
-        aside = (steps * np.exp(-1j * _ANGLES[:, None])).imag
-        support += (np.exp(-((aside / 0.35) ** 2)) / (1 + np.abs(steps))).sum(axis=1)
-    # Level lines are the likeliest, and the answer where nothing lines up, as in a column.
-    return float(np.degrees(_ANGLES[((support + 0.03 * len(marks)) * np.cos(_ANGLES)).argmax()]))
+class Spot(NamedTuple):
+    """Something on a page that has been turned level."""
+
+    left: float
+    right: float
+    middle: float  # its y
+    height: float
 
 
-def in_lines(marks: list[Component]) -> list[list[Component]]:
-    """Top to bottom, and each line left to right."""
-    if len(marks) < 2:
-        return [marks] if marks else []
-    places = (_centres(marks) * np.exp(-1j * np.radians(line_angle(marks)))).tolist()
-    lines: list[list[int]] = []
-    for index in sorted(range(len(marks)), key=lambda index: places[index].real):
-        # A line may wander, so a symbol is compared with its last few only.
-        misfits = [
-            abs(sum(places[other].imag - places[index].imag for other in line[-2:]))
-            / sum(max(marks[other].height, marks[index].height) for other in line[-2:])
-            for line in lines
-        ]
-        if misfits and min(misfits) < 0.7:
-            lines[misfits.index(min(misfits))].append(index)
-        else:
-            lines.append([index])
-    lines.sort(key=lambda line: sum(places[index].imag for index in line) / len(line))
-    return [[marks[index] for index in line] for line in lines]
+@dataclass(eq=False)
+class _Chain:
+    members: list[int]
+    right: float
+    middle: float  # a running mean, as is the height
+    height: float
 
 
-def _centres(marks: list[Component]) -> Array:
-    """As complex numbers, which turn by multiplication."""
-    left, top, right, bottom = np.array([mark.box for mark in marks]).T
-    centres: Array = (left + right + 1j * (top + bottom)) / 2
-    return centres
+def crowding(places: Array) -> float:
+    """How many pairs of them lie within about 1 of each other. It is highest when rows or columns are seen end on."""
+    counts = np.convolve(np.bincount(((places - places.min()) * 8).astype(int)), np.ones(8))
+    return float(counts @ counts)
+
+
+def row_angle(middles: Array, guess: float) -> float:
+    """Near `guess`, the angle at which points x + iy best form rows. It takes many to move it far."""
+
+    def fit(turn: float) -> float:
+        rows = crowding(2 * (middles * np.exp(-1j * (guess + turn))).imag)
+        return (len(middles) - 2) * math.log(rows) - (turn / 0.07) ** 2
+
+    return guess + max(np.linspace(-0.25, 0.25, 101).tolist(), key=fit) if len(middles) > 2 else guess
+
+
+def chains(spots: Sequence[Spot], follow: float, reach: float = math.inf, sizes: float = math.inf) -> list[list[int]]:
+    """Each line's spots from left to right, as their places in `spots`.
+
+    A spot continues the line whose end is most nearly level with it, and draws that end towards
+    itself by the share `follow`, so lines may bend. The gap may be `reach` heights, and the two
+    heights may differ by a factor of `sizes`.
+    """
+    lines: list[_Chain] = []
+    growing: list[_Chain] = []
+    for index in sorted(range(len(spots)), key=spots.__getitem__):
+        left, right, middle, height = spots[index]
+        steps = {
+            line: step
+            for line in growing
+            if (step := abs(line.middle - middle) * 2 / (line.height + height)) < _NEAR
+            and left - line.right <= reach * line.height
+            and 1 / sizes < line.height / height < sizes
+        }
+        if not steps:
+            lines.append(_Chain([index], right, middle, height))
+            growing = [*(line for line in growing if left - line.right <= reach * line.height), lines[-1]]
+            continue
+        best, *others = sorted(steps, key=steps.__getitem__)
+        for other in others:
+            if abs(other.middle - best.middle) < _SAME * height:  # one line that a stray spot had split in two
+                growing.remove(other)
+                best.members, other.members = best.members + other.members, []
+        best.members.append(index)
+        best.right = max(best.right, right)
+        best.middle += follow * (middle - best.middle)
+        best.height += follow * (height - best.height)
+    return [sorted(line.members, key=spots.__getitem__) for line in lines if line.members]

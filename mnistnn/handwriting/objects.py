@@ -2,9 +2,8 @@
 
 import numpy as np
 from PIL import Image
-from scipy import ndimage
 
-from mnistnn.handwriting.filters import border, ink_box, quantiles
+from mnistnn.handwriting.filters import border, centre_of_mass, ink_box
 from mnistnn.handwriting.glyph import fitted, placed
 from mnistnn.model.image_stats import ImageStats
 from mnistnn.nn.layers import Array
@@ -24,7 +23,7 @@ def already_prepared(image: Image.Image, style: ImageStats) -> Found | None:
             return None
         box = ink_box(pixels > 0)
         extent = max(side.stop - side.start for side in box) - style.extent * max(style.shape)
-        off_centre = np.abs(np.array(ndimage.center_of_mass(pixels)) - np.array(style.shape) / 2).max()
+        off_centre = np.abs(np.array(centre_of_mass(pixels)) - np.array(style.shape) / 2).max()
         if style.solid or (-2.5 < extent < 0.5 and (off_centre < 0.75 or style.extent > 0.8)):
             return pixels, box
     return None
@@ -32,10 +31,12 @@ def already_prepared(image: Image.Image, style: ImageStats) -> Found | None:
 
 def find_object(image: Image.Image, style: ImageStats) -> Found | None:
     """The thing that stands out from a plain background: light on black, centred, with its shading kept."""
+    from scipy import ndimage
+
     pixels = np.atleast_3d(np.asarray(image))
     ground = np.median(border(pixels), axis=0).astype(np.int16)
     unlike = np.abs(pixels - ground).max(axis=2).astype(np.uint8)
-    shown = unlike > max(10, 3 * quantiles(border(unlike), 0.6)[0])
+    shown = unlike > max(10, 3 * np.quantile(border(unlike), 0.6))
     labels, count = ndimage.label(shown, np.ones((3, 3)))
     areas = np.bincount(labels.ravel())
     if not count or areas[1:].max() < 0.003 * shown.size:

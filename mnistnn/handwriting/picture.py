@@ -2,14 +2,15 @@
 
 import io
 import math
-import warnings
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, ImageSequence, UnidentifiedImageError
 
 from mnistnn.core import limits
 from mnistnn.core.errors import MnistnnError
@@ -17,13 +18,11 @@ from mnistnn.handwriting.filters import ink_box
 
 PictureSource = str | Path | bytes | Image.Image
 
-SUFFIXES = ".png .jpg .jpeg .jfif .bmp .gif .webp .tif .tiff .heic .heif .pbm .pgm .ppm".split()  # noqa: SIM905
-PIXELS = 800_000  # a picture is shrunk to about this many, unless its writing proves too small
-_FORMATS = ["PNG", "JPEG", "BMP", "GIF", "PPM"]  # Pillow loads these quickly, and the rest all together
-
-Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or 0, limits.PICTURE_PIXELS)
-# Size is checked here against our own limit, and damaged metadata does no harm to the pixels.
-warnings.filterwarnings("ignore", module=r"PIL\.")
+PIXELS = 3_000_000  # a picture is shrunk to about this many, unless its writing proves too small
+_USUAL = ".png", ".jpg", ".jpeg", ".heic", ".heif"
+_NO_PICTURES = "EPS", "MPEG", "HDF5", "GRIB", "BUFR", "WMF"  # Pillow knows these, but cannot read them by itself
+_LIFTING = threading.Lock()
+_HEIC_BRANDS = b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx"
 
 
 @dataclass(frozen=True)
@@ -31,68 +30,111 @@ class Picture:
     image: Image.Image  # of mode L or RGB
     size: tuple[int, int]  # the width and height of the upright original
     source: PictureSource
+    frame: int = 0
+
+    def reopened(self, pixels: int) -> "Picture":
+        """With more of the original's detail, if it has any."""
+        return self if self.image.size == self.size else open_picture(self.source, pixels, self.frame)
 
 
 def is_picture(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES
+    """By its name."""
+    if (suffix := path.suffix.lower()) in _USUAL:  # spares loading all of Pillow's formats
+        return True
+    kind = Image.registered_extensions().get(suffix)
+    return kind in Image.OPEN and kind not in _NO_PICTURES
 
 
-def pictures_in(folder: Path) -> list[Path]:
+def files_in(folder: Path) -> list[Path]:
     """At any depth, leaving out what is hidden and what archivers add."""
     found = []
     for path in sorted(folder.iterdir()):
         if path.name.startswith(".") or path.name == "__MACOSX":
             continue
         if not path.is_dir():
-            found += [path] * is_picture(path)
+            found.append(path)
         elif not (path.is_symlink() and folder.resolve().is_relative_to(path.resolve())):
-            found += pictures_in(path)
+            found += files_in(path)
     return found
 
 
-def open_picture(source: PictureSource, pixels: int = PIXELS) -> Picture:
-    name = source if isinstance(source, str | Path) else "The file"
-    try:
-        with _opened(source) as image:
-            width, height = image.size
-            if not 0 < width * height <= limits.PICTURE_PIXELS:
-                raise Image.DecompressionBombError
-            shrink = math.sqrt(width * height / pixels)
-            if shrink > 1 and image is not source:  # JPEG can decode straight to a half, quarter or eighth
-                image.draft(None, (math.ceil(0.8 * width / shrink), math.ceil(0.8 * height / shrink)))
-            # Pillow turns a TIFF upright as it loads, and the size above is the upright one.
-            image.load()
-            orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-            small = _flattened(image, max(1, round(math.sqrt(image.width * image.height / pixels))))
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-        raise MnistnnError(
-            f"{name} is empty or past the limit of {limits.PICTURE_PIXELS:,} pixels. Save a smaller copy."
-        ) from None
-    except UnidentifiedImageError:
-        raise MnistnnError(f"{name} is not a PNG, JPEG, BMP, WebP, TIFF or HEIC picture.") from None
-    except MemoryError:
-        raise
-    except Exception as error:  # each decoder has its own ideas of what to raise
-        reason = getattr(error, "strerror", None) or " ".join(str(error).split()).rstrip(".")
-        raise MnistnnError(f"{name} cannot be read ({reason}). Check the name, or use another copy.") from None
-    small.getexif()[ExifTags.Base.Orientation] = orientation
-    ImageOps.exif_transpose(small, in_place=True)
-    return Picture(small, (height, width) if orientation in (5, 6, 7, 8) else (width, height), source)
+def page_frames(source: Path | bytes, suffix: str) -> list[int]:
+    """The frames that are pages. Only a TIFF has several: in other files they are previews or a film."""
+    if suffix.lower() not in (".tif", ".tiff"):
+        return [0]
+    with _opened(source) as image:
+        if not isinstance(tags := getattr(image, "tag_v2", None), Mapping):
+            return [0]
+        previews = [tags.get(ExifTags.Base.NewSubfileType, 0) & 1 for _ in ImageSequence.Iterator(image)]
+    return [frame for frame, preview in enumerate(previews) if not preview] or [0]
+
+
+def open_picture(source: PictureSource, pixels: int = PIXELS, frame: int = 0) -> Picture:
+    with _opened(source) as image:
+        if frame:
+            image.seek(frame)
+        width, height = image.size
+        if not 0 < width * height <= limits.PICTURE_PIXELS or max(width, height) > limits.PICTURE_SIDE:
+            raise Image.DecompressionBombError
+        shrink = math.sqrt(width * height / pixels)
+        if shrink > 1 and image is not source:  # JPEG can decode straight to a half, quarter or eighth
+            image.draft(None, (math.ceil(0.8 * width / shrink), math.ceil(0.8 * height / shrink)))
+        # Pillow turns a TIFF upright as it loads, and the size above is the upright one.
+        image.load()
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+        small = _flattened(image, max(1, round(math.sqrt(image.width * image.height / pixels))))
+    if orientation != 1:
+        small.getexif()[ExifTags.Base.Orientation] = orientation
+        ImageOps.exif_transpose(small, in_place=True)
+    return Picture(small, (height, width) if orientation in (5, 6, 7, 8) else (width, height), source, frame)
 
 
 @contextmanager
 def _opened(source: PictureSource) -> Iterator[Image.Image]:
-    if isinstance(source, Image.Image):
-        yield source
-        return
-    with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
-        formats = [*_FORMATS, "TIFF", "WEBP"]
-        if file.read(8)[4:] == b"ftyp":
-            from pi_heif import register_heif_opener
+    """Whatever goes wrong meanwhile is put down to the file."""
+    name = source if isinstance(source, str | Path) else "The file"
+    try:
+        if isinstance(source, Image.Image):
+            yield source
+        else:
+            with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
+                yield _identified(file, name)
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        most = f"{limits.PICTURE_PIXELS:,} pixels, or {limits.PICTURE_SIDE:,} on a side"
+        raise MnistnnError(f"{name} is empty or past the limit of {most}. Save a smaller copy.") from None
+    except UnidentifiedImageError:
+        raise MnistnnError(f"{name} is not a picture that can be read. Save it as PNG or JPEG.") from None
+    except (MemoryError, MnistnnError):
+        raise
+    except Exception as error:  # each decoder has its own ideas of what to raise
+        reason = getattr(error, "strerror", None) or " ".join(str(error).split()).rstrip(".")
+        raise MnistnnError(f"{name} cannot be read ({reason}). Check the name, or use another copy.") from None
 
-            register_heif_opener()
-            formats = ["HEIF"]
-        yield Image.open(file, formats=formats)
+
+def _identified(file: IO[bytes], name: object) -> Image.Image:
+    start = file.read(32)
+    if start[4:8] == b"ftyp" and any(brand in start for brand in _HEIC_BRANDS):
+        try:
+            from pillow_heif import HeifImageFile
+        except ImportError:
+            raise MnistnnError(
+                f'{name} is HEIC, which needs the `heic` extra. In a clone of mnistnn, run: pip install ".[heic]"'
+            ) from None
+        file.seek(0)
+        return HeifImageFile(file)
+    try:
+        image = Image.open(file)
+    except Image.DecompressionBombError:
+        # Pillow's limit is below the largest phone cameras'. Lift it just for the header: ours is checked next.
+        with _LIFTING:
+            limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+            try:
+                image = Image.open(file)
+            finally:
+                Image.MAX_IMAGE_PIXELS = limit
+    if image.format in _NO_PICTURES:
+        raise UnidentifiedImageError
+    return image
 
 
 def _flattened(image: Image.Image, shrink: int) -> Image.Image:

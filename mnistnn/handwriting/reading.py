@@ -1,161 +1,121 @@
-"""Reading the digits in a picture."""
+"""Reading a picture, with the packaged networks or with models of the user's own."""
 
-import os
-import signal
-import threading
-from collections.abc import Generator, Iterable, Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mnistnn.core.errors import MnistnnError
-from mnistnn.core.threads import core_count
-from mnistnn.handwriting.page import find_symbols
+from mnistnn.core.threads import one_blas_thread
+from mnistnn.handwriting.ink import all_ink, image_of, snapped
+from mnistnn.handwriting.networks import packaged_model
+from mnistnn.handwriting.numbers import read_numbers
+from mnistnn.handwriting.objects import already_prepared, find_object
+from mnistnn.handwriting.page import Page
 from mnistnn.handwriting.picture import Picture, PictureSource, open_picture
-from mnistnn.model.model import PACKAGED, Model, apply_temperature, load_model
+from mnistnn.handwriting.results import Number, Reading, Symbol
+from mnistnn.handwriting.words import find_words
+from mnistnn.model.image_stats import ImageStats
 from mnistnn.nn.layers import Array
 
-DOUBTFUL = 0.9  # below this confidence, an answer is shown with its runner-up
-_DIGITS = frozenset("0123456789")
-_PICTURES_PER_WORKER = 32
-_worker_model: Model | None = None
+if TYPE_CHECKING:
+    from mnistnn.model.model import Model
+
+Located = tuple[Array, list[int]]  # an image for a model, and its box in the picture
 
 
-@dataclass(frozen=True, eq=False)
-class Digit:
-    label: str
-    confidence: float
-    runner_up: str
-    runner_up_confidence: float
-    box: list[int]  # left, top, right and bottom, in the pixels of the upright original
-    probabilities: Array  # one for each of the model's classes
-    image: Array  # what the network received
+@one_blas_thread()
+def read_picture(source: PictureSource | Picture, model: "Model | Sequence[Model] | None" = None) -> Reading:
+    """Reads a file, a file's bytes or a Pillow image.
 
-    @property
-    def doubtful(self) -> bool:
-        return self.confidence < DOUBTFUL
-
-
-@dataclass(frozen=True, eq=False)
-class Reading:
-    lines: list[list[Digit]]
-
-    @property
-    def digits(self) -> list[Digit]:
-        """In reading order."""
-        return [digit for line in self.lines for digit in line]
-
-    @property
-    def text(self) -> str:
-        """Empty for a blank page. A newline parts the lines, and a space parts labels that are words."""
-        between = " " if any(len(digit.label) > 1 for digit in self.digits) else ""
-        return "\n".join(between.join(digit.label for digit in line) for line in self.lines)
-
-    @property
-    def confidence(self) -> float:
-        """That every digit is right."""
-        return float(np.prod([digit.confidence for digit in self.digits]))
+    The packaged networks find the symbols and read the signs. A model, if given, reads the digits;
+    several give the mean of their probabilities.
+    """
+    page = Page(source if isinstance(source, Picture) else open_picture(source))
+    models = [] if model is None else list(model) if isinstance(model, Sequence) else [model]
+    stats = models[0].metadata.image_stats if models else ImageStats()
+    if models and (kept := stats.as_trained(page.picture.image)) is not None:
+        return _one_symbol((kept, [0, 0, *page.picture.size]), models)
+    if (whole := _as_a_whole(page, stats)) or stats.solid:
+        return _one_symbol(whole, models or [packaged_model()])
+    if not models:
+        return read_numbers(page, stats)
+    digits_only = all(name.isdigit() for name in models[0].classes)
+    reading = read_numbers(page, stats, letters=not digits_only)
+    if not digits_only and not _side_by_side(reading.digits):
+        return _one_symbol(_all_ink(page, stats), models)
+    return _read_again(reading, models)
 
 
-def read_picture(source: PictureSource | Picture, model: Model | None = None) -> Reading:
-    """Reads a file, a file's bytes or a Pillow image, with the packaged model unless given another."""
-    model = model or packaged_model()
-    picture = source if isinstance(source, Picture) else open_picture(source)
-    critic = critic_for(model.classes)
-    lines = find_symbols(picture, model.metadata.image_stats, critic)
-    if not (symbols := [symbol for line in lines for symbol in line]):
-        return Reading([])
-    images = np.array([symbol.image for symbol in symbols])
-    if critic and model is critic.model:  # it has already scored them
-        probabilities = apply_temperature(critic.scores(images), model.metadata.temperature)
-    else:
-        probabilities = model.probabilities(images)
-    digits = iter(_digits(images, probabilities, [symbol.box for symbol in symbols], model.classes))
-    return Reading([[next(digits) for _ in line] for line in lines])
+def read_images(images: Array, models: Sequence["Model"], boxes: Sequence[list[int]] = ()) -> list[Symbol]:
+    """One answer for each image that is ready for the models, such as a table's rows."""
+    from mnistnn.model.model import PREPARED
 
-
-def read_pictures(
-    sources: Sequence[PictureSource | Picture], model: Model
-) -> Generator[Reading | MnistnnError, None, None]:
-    """In order, each picture's reading or what is wrong with its file. Many are shared among the cores."""
-    workers = min(core_count(), len(sources) // _PICTURES_PER_WORKER)
-    if workers < 2:
-        yield from (_attempt(source, model) for source in sources)
-        return
-    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-
-    # Processes, not threads: a small picture's time goes on many short calls, which hold Python's lock.
-    pool = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(model,))
-    try:
-        yield from pool.map(_attempt, sources, chunksize=8)
-    except BrokenExecutor:
-        raise MnistnnError("A process that read pictures was killed, perhaps for memory. Read fewer.") from None
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def _attempt(source: PictureSource | Picture, model: Model | None = None) -> Reading | MnistnnError:
-    try:
-        return read_picture(source, model or _worker_model)
-    except MnistnnError as error:
-        return error
-
-
-def _start_worker(model: Model) -> None:
-    from multiprocessing import parent_process
-
-    def end_with_parent() -> None:
-        if parent := parent_process():
-            parent.join()
-            os._exit(1)
-
-    global _worker_model
-    _worker_model = model
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=end_with_parent, daemon=True).start()
-
-
-def read_images(images: Array, model: Model) -> list[Digit]:
-    """One answer for each image that is ready for the network, such as a table's rows."""
-    whole = [0, 0, images.shape[2], images.shape[1]]
-    return _digits(images, model.probabilities(images), [whole] * len(images), model.classes)
-
-
-@cache
-def packaged_model() -> Model:
-    return load_model(PACKAGED)
-
-
-def critic_for(classes: Iterable[str]) -> "_PackagedCritic | None":
-    """The packaged model has been taught what is not a digit, so it finds digits for other models too."""
-    return _PackagedCritic() if all(name in _DIGITS for name in classes) else None
-
-
-class _PackagedCritic:
-    def __init__(self) -> None:
-        self.model = packaged_model()
-        self.style = self.model.metadata.image_stats
-        self.seen: dict[bytes, Array] = {}
-
-    def scores(self, images: Array) -> Array:
-        keys = [image.tobytes() for image in images]
-        if not all(key in self.seen for key in keys):
-            self.seen.update(zip(keys, self.model.scores(images), strict=True))
-        return np.array([self.seen[key] for key in keys])
-
-    def sureness(self, images: Array) -> Array:
-        best = 1 - 0.9 * self.model.metadata.recipe.loss.smoothing  # the most that training asks of a score
-        return np.asarray(np.minimum(self.scores(images).max(axis=1) / best, 1))
-
-
-def _digits(images: Array, probabilities: Array, boxes: list[list[int]], classes: tuple[str, ...]) -> list[Digit]:
-    ranked = np.argsort(-probabilities, axis=1, kind="stable")[:, :2]
-    chances = np.take_along_axis(probabilities, ranked, axis=1).tolist()
+    classes = check_alike(models)
+    columns = [[model.classes.index(name) for name in classes] for model in models]
+    each = [model.probabilities(images, pixels=PREPARED)[:, own] for model, own in zip(models, columns, strict=True)]
+    boxes = boxes or [[0, 0, images.shape[2], images.shape[1]]] * len(images)
     return [
-        Digit(classes[first], chance, classes[second], second_chance, box, row, image)
-        for (first, second), (chance, second_chance), box, row, image in zip(
-            ranked.tolist(), chances, boxes, probabilities, images, strict=True
-        )
+        Symbol.likeliest(probabilities, classes, box, image.view)
+        for probabilities, box, image in zip(np.mean(each, axis=0), boxes, images, strict=True)
     ]
+
+
+@one_blas_thread()
+def single_image(picture: Picture, stats: ImageStats, digits: bool = True) -> Array | None:
+    """All the writing in a picture as one symbol, or None if there is none. Digits can be told from clutter."""
+    page = Page(picture)
+    if (found := _as_a_whole(page, stats)) or stats.solid:
+        return found[0] if found else None
+    words = [word for row in find_words(page)[0] for word in row if word.text.strip("_.,-")] if digits else []
+    if not words:
+        return found[0] if (found := _all_ink(page, stats)) else None
+    boxes, light = np.array([word.box for word in words]), words[0].line.light
+    box = *boxes[:, :2].min(axis=0).tolist(), *boxes[:, 2:].max(axis=0).tolist()
+    return image_of(page, snapped(page, box, light), light, stats)
+
+
+def check_alike(models: Sequence["Model"]) -> tuple[str, ...]:
+    """The classes of models that are to answer together."""
+    if len({(frozenset(model.classes), model.metadata.image_stats.shape) for model in models}) > 1:
+        raise MnistnnError("Models that answer together need the same classes and image size. Leave out the others.")
+    return models[0].classes
+
+
+def _as_a_whole(page: Page, stats: ImageStats) -> Located | None:
+    """For a picture that is no page of writing: a data set's own image, or a photo of one thing."""
+    image = page.picture.image
+    found = already_prepared(image, stats) if image.size == page.picture.size else None
+    if not (found := found or (find_object(image, stats) if stats.solid else None)):
+        return None
+    pixels, (rows, columns) = found
+    return pixels, page.in_original((columns.start, rows.start, columns.stop, rows.stop))
+
+
+def _all_ink(page: Page, stats: ImageStats) -> Located | None:
+    return (image_of(page, *found, stats), page.in_original(found[0])) if (found := all_ink(page)) else None
+
+
+def _one_symbol(found: Located | None, models: Sequence["Model"]) -> Reading:
+    return Reading([[Number(read_images(found[0][None], models, [found[1]]))]] if found else [])
+
+
+def _side_by_side(symbols: list[Symbol]) -> bool:
+    """Whether these are several symbols. The reader may take one that it does not know for two or three."""
+    if len(symbols) < 2:
+        return False
+    boxes = np.array([symbol.box for symbol in symbols])
+    return bool(max(np.ptp(boxes[:, ::2]), np.ptp(boxes[:, 1::2])) > 1.4 * (boxes[:, 3] - boxes[:, 1]).max())
+
+
+def _read_again(reading: Reading, models: Sequence["Model"]) -> Reading:
+    if not (digits := reading.digits):
+        return reading
+    answers = read_images(np.array([digit.image for digit in digits]), models, [digit.box for digit in digits])
+    new = dict(zip(digits, answers, strict=True))
+    lines = [
+        [replace(number, symbols=[new.get(symbol, symbol) for symbol in number.symbols]) for number in line]
+        for line in reading.lines
+    ]
+    return replace(reading, lines=lines)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from mnistnn.core.errors import MnistnnError
-from mnistnn.core.threads import thread_pool
+from mnistnn.core.threads import one_blas_thread
 from mnistnn.model.image_stats import ImageStats
 from mnistnn.model.metadata import Metadata
 from mnistnn.model.model import Model, load_model
@@ -162,7 +162,7 @@ class NeuralNetwork:
     def _learn(self) -> None:
         if count := self._waiting:
             self._waiting = 0
-            with thread_pool(1):
+            with one_blas_thread():
                 book.learn(self._W, self._V, self._inputs[:count], self._targets[:count], self._rate)
 
 

@@ -80,7 +80,10 @@ class Sweep:
             for number, (recipe, seed) in enumerate(runs)
         ]
         processes = min(cores, len(jobs))
-        results = run_on_dask(_run_one, split, jobs, dask) if dask else run_locally(_run_one, split, jobs, processes)
+        remedy = "Finished runs are kept: repeat the command, with fewer --jobs."
+        results = (
+            run_on_dask(_run_one, split, jobs, dask) if dask else run_locally(_run_one, split, jobs, processes, remedy)
+        )
         with closing(results):  # stops the workers, if a result cannot be saved
             for index, outcome, model in results:
                 if model:

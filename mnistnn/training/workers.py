@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 
 
 def run_locally(
-    job: Callable[[Any, Any], Result], shared: object, items: Sequence[object], processes: int
+    job: Callable[[Any, Any], Result], shared: object, items: Sequence[object], processes: int, remedy: str
 ) -> Generator[Result]:
     """Yields `job(shared, item)` for each item, as they finish."""
     config = {"inner_max_num_threads": 1, "initializer": _serve_parent, "initargs": (_pipe_from_parent()[0],)}
@@ -37,10 +37,7 @@ def run_locally(
     try:
         yield from results
     except BrokenExecutor:
-        raise MnistnnError(
-            "A worker process was killed, perhaps for lack of memory. Finished runs are kept: "
-            "repeat the command, with fewer --jobs."
-        ) from None
+        raise MnistnnError(f"A worker process was killed, perhaps for lack of memory. {remedy}") from None
 
 
 def run_on_dask(

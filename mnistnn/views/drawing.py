@@ -18,7 +18,8 @@ from werkzeug.serving import BaseWSGIServer, make_server
 from mnistnn.core import limits
 from mnistnn.core.errors import MnistnnError
 from mnistnn.handwriting.picture import Picture, open_picture
-from mnistnn.handwriting.reading import Reading, read_picture
+from mnistnn.handwriting.reading import read_picture
+from mnistnn.handwriting.results import Reading
 from mnistnn.model.model import Model
 from mnistnn.nn.layers import Array
 from mnistnn.views.context import likeliest

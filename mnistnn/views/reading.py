@@ -9,7 +9,8 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps, PngImagePlugin
 from mnistnn.core.errors import MnistnnError
 from mnistnn.core.files import check_output, write_whole
 from mnistnn.handwriting.picture import Picture, open_picture
-from mnistnn.handwriting.reading import Digit, Reading
+from mnistnn.handwriting.results import Reading, Symbol
+from mnistnn.views.labels import format_confidence
 from mnistnn.views.pictures import BLUE, FAINT, INK, MUTED, RED
 
 _MOST_TILES = 120
@@ -59,7 +60,7 @@ def save_panels(panels: Iterable[Panel], path: Path) -> None:
 
 
 def _draw_panel(panel: Panel) -> Image.Image:
-    digits, step = panel.reading.digits[:_MOST_TILES], _TILE + _MARGIN
+    digits, step = panel.reading.symbols[:_MOST_TILES], _TILE + _MARGIN
     photo = _with_boxes(panel.picture, panel.reading) if panel.picture else Image.new("RGB", (0, 0))
     left = _MARGIN + (photo.width and photo.width + _MARGIN)
     columns = _COLUMNS if len(digits) <= 4 * _COLUMNS else 2 * _COLUMNS
@@ -68,7 +69,7 @@ def _draw_panel(panel: Panel) -> Image.Image:
     image = Image.new("RGB", (max(left + min(len(digits), columns) * step, 480), height), "white")
     image.paste(photo, (_MARGIN, _HEADING))
     draw = ImageDraw.Draw(image)
-    some = f" (the first {len(digits)} shown)" * (len(digits) < len(panel.reading.digits))
+    some = f" (the first {len(digits)} shown)" * (len(digits) < len(panel.reading.symbols))
     answer = f": {panel.reading.text or 'no digit'}".replace("\n", " / ") if panel.picture else ""
     _write(draw, (_MARGIN, 8), panel.name + some + answer, 17, INK, image.width - 2 * _MARGIN)
     for index, digit in enumerate(digits):
@@ -76,7 +77,12 @@ def _draw_panel(panel: Panel) -> Image.Image:
         tile = ImageOps.contain(Image.fromarray(digit.image), (_TILE, _TILE), Image.Resampling.NEAREST)
         image.paste(tile, (x, y))
         _write(
-            draw, (x, y + _TILE + 3), f"{digit.label} ({min(digit.confidence, 0.99):.0%})", 15, _colour(digit), step - 4
+            draw,
+            (x, y + _TILE + 3),
+            f"{digit.label} ({format_confidence(digit.confidence)})",
+            15,
+            _colour(digit),
+            step - 4,
         )
         if digit.doubtful:
             second = f"or {digit.runner_up} ({digit.runner_up_confidence:.0%})"
@@ -85,17 +91,17 @@ def _draw_panel(panel: Panel) -> Image.Image:
 
 
 def _with_boxes(picture: Picture, reading: Reading) -> Image.Image:
-    few = len(reading.digits) < 2
+    few = len(reading.symbols) < 2
     photo = ImageOps.contain(picture.image.convert("RGB"), (280, 200) if few else _PICTURE)
     draw, scale = ImageDraw.Draw(photo), photo.width / picture.size[0]
     draw.rectangle((0, 0, photo.width - 1, photo.height - 1), outline=FAINT)
-    for digit in reading.digits:
+    for digit in reading.symbols:
         box = [edge * scale for edge in digit.box]
         draw.rectangle(box, outline=_colour(digit), width=2 if box[3] - box[1] > 30 else 1)
     return photo
 
 
-def _colour(digit: Digit) -> str:
+def _colour(digit: Symbol) -> str:
     return RED if digit.doubtful else BLUE
 
 

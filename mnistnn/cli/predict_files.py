@@ -1,0 +1,80 @@
+"""Which files `predict` reads, and whether it may write where it is told to."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from mnistnn.cli.common import note
+from mnistnn.core.errors import MnistnnError, listing
+from mnistnn.core.files import check_output
+from mnistnn.export.answers import SUFFIXES
+from mnistnn.handwriting.picture import files_in, is_picture, page_frames
+
+
+class Input(NamedTuple):
+    path: Path
+    frame: int = 0
+    page: int | None = None  # from 1, in a file of several
+    of_pixels: bool = False  # a table with an image in each row
+
+    @property
+    def name(self) -> str:
+        return f"{self.path}, page {self.page}" if self.page else str(self.path)
+
+
+def gather_inputs(files: Iterable[Path], show: Path | None) -> tuple[list[Input], bool]:
+    """With each folder replaced by its pictures, and each TIFF by its pages; and whether a folder had none."""
+    inputs, failed = [], False
+    for path in files:
+        if path.is_dir():
+            pictures = _pictures_in(path, show)
+            failed |= not pictures
+            inputs += [page for picture in pictures for page in _pages(picture)]
+        else:
+            inputs += [Input(path, of_pixels=True)] if _is_table(path) else _pages(path)
+    return inputs, failed
+
+
+def check_outputs(show: Path | None, output: Path | None, inputs: list[Path]) -> None:
+    if show:
+        from mnistnn.views.reading import check_target
+
+        check_target(show, inputs)
+    if output:
+        if output.suffix.lower() not in SUFFIXES:
+            raise MnistnnError(f"-o writes a CSV or xlsx file, not {output}. Give a name such as answers.csv.")
+        check_output(output, inputs)
+        if output.suffix.lower() == ".csv" and output.exists():
+            with output.open("rb") as file:  # in `predict -o *.csv`, the shell hands -o the first table
+                if any(len(re.findall(rb"[,;\t]", line)) > 60 for line in file.readlines(1 << 14)):
+                    raise MnistnnError(f"-o would overwrite {output}, a table of data. Give a new name.")
+
+
+def _pictures_in(folder: Path, show: Path | None) -> list[Path]:
+    files = files_in(folder)
+    if show:
+        from mnistnn.views.reading import is_ours
+
+        files = [path for path in files if path.name != show.name or not is_ours(path)]
+    if others := [path.relative_to(folder) for path in files if not is_picture(path)]:
+        note(f"Left out what is no picture in {folder}: {listing(others)} ({len(others):,} in all)")
+    if len(others) == len(files):
+        note(f"Error: {folder} holds no pictures. Name a folder of pictures, or the files themselves.")
+    return list(filter(is_picture, files))
+
+
+def _is_table(path: Path) -> bool:
+    if is_picture(path):
+        return False
+    from mnistnn.data.sources import holds_rows
+
+    return holds_rows(path)
+
+
+def _pages(path: Path) -> list[Input]:
+    with suppress(MnistnnError):  # it is reported when its turn comes to be read
+        if len(frames := page_frames(path, path.suffix)) > 1:
+            return [Input(path, frame, page) for page, frame in enumerate(frames, 1)]
+    return [Input(path)]

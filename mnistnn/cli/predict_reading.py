@@ -1,0 +1,100 @@
+"""Reading `predict`'s inputs, side by side and in order."""
+
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from mnistnn.cli.predict_answers import answer_rows, printed, table_rows
+from mnistnn.cli.predict_files import Input
+from mnistnn.core.errors import MnistnnError
+from mnistnn.core.threads import core_count, thread_pool
+from mnistnn.export.answers import Cell
+from mnistnn.handwriting.networks import packaged_model
+from mnistnn.handwriting.picture import open_picture
+from mnistnn.handwriting.reading import check_alike, read_images, read_picture
+from mnistnn.handwriting.results import Number, Reading
+
+if TYPE_CHECKING:
+    from mnistnn.model.model import Model
+
+_CHUNK = 16  # inputs that are handed out together
+_CHUNKS_PER_PROCESS = 4  # fewer would not repay its start
+
+
+class Request(NamedTuple):
+    models: "list[Model]"
+    pixels: str | None
+    table: bool
+    as_json: bool
+    show: bool
+
+
+class Answer(NamedTuple):
+    source: Input
+    lines: list[str]  # to print
+    rows: list[list[Cell]]  # to save
+    fault: str = ""
+    reading: Reading | None = None  # only to be shown, since it holds on to its picture
+
+
+def load_models(weights: tuple[Path, ...]) -> "list[Model]":
+    if not weights:
+        return []
+    from mnistnn.model.model import load_model
+
+    check_alike(models := [load_model(path) for path in weights])
+    return models
+
+
+def answers(inputs: list[Input], request: Request) -> Iterator[Answer]:
+    chunks = [inputs[start : start + _CHUNK] for start in range(0, len(inputs), _CHUNK)]
+    processes = min(core_count(), len(chunks) // _CHUNKS_PER_PROCESS)
+    if processes < 2 or request.show:
+        with thread_pool() as pool:
+            for chunk in chunks:
+                yield from pool.map(partial(_answer, request), chunk)
+        return
+    # A small picture's time goes on many short calls, which hold Python's lock, so threads gain little.
+    from mnistnn.training.workers import run_locally
+
+    waiting, due = {}, 0
+    for number, done in run_locally(_answer_chunk, request, list(enumerate(chunks)), processes, "Read fewer at once."):
+        waiting[number] = done
+        while due in waiting:
+            yield from waiting.pop(due)
+            due += 1
+
+
+def _answer_chunk(request: Request, numbered: tuple[int, list[Input]]) -> tuple[int, list[Answer]]:
+    return numbered[0], [_answer(request, source) for source in numbered[1]]
+
+
+def _answer(request: Request, source: Input) -> Answer:
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # of size, which we check, and of damaged metadata
+    ids = None
+    try:
+        if source.of_pixels:
+            reading, ids = _read_pixels(source.path, request)
+        else:
+            reading = read_picture(open_picture(source.path, frame=source.frame), request.models)
+    except MnistnnError as error:
+        return Answer(source, [], [], str(error))
+    fault = ""
+    if reading.illegible:
+        fault = f"{source.name} has writing that is too small or too crowded to read. Take a closer photo."
+    elif request.table and not reading.lines:
+        fault = f"{source.name} holds no numbers to make a table of."
+    rows = table_rows(reading) if request.table else answer_rows(source, reading, ids)
+    lines = list(printed(source, reading, request.as_json, rows if request.table else None))
+    return Answer(source, lines, rows, fault, reading if request.show else None)
+
+
+def _read_pixels(path: Path, request: Request) -> tuple[Reading, list[str] | None]:
+    from mnistnn.data.sources import read_unlabelled
+
+    models = request.models or [packaged_model()]
+    images, ids = read_unlabelled(path, models[0].metadata.image_stats, request.pixels)
+    models[0].check_shape(images.shape[1:], path)
+    return Reading([[Number(read_images(images, models))]]), ids

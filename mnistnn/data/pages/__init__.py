@@ -1,0 +1,1 @@
+"""Generated writing, from which the networks that read pages learn."""

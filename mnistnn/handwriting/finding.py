@@ -1,0 +1,129 @@
+"""Where the lines of writing are. The finder knows writing of about one size, so it sees the page at every size."""
+
+import cmath
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mnistnn.handwriting.contrast import any_strokes
+from mnistnn.handwriting.layout import Spot, chains
+from mnistnn.handwriting.networks import CELL, DIGIT_HEIGHT, Found, packaged, softmax
+from mnistnn.handwriting.page import Page
+from mnistnn.nn.layers import Array
+
+SURE = 0.93  # that there is writing
+_FIRST_LOOK = 1_100_000  # pixels; finer levels are searched only where the writing proves small
+_SMALL, _TALLEST = 12.5, 27  # pixels, of the writing that the finder knows best
+_TILE, _OVERLAP = 384, 32  # pixels that the finder takes at a time, and what it needs to see around them
+_SHORTEST = 6  # pixels; no writing fits in a picture with a shorter side
+_REACH = 2.6  # heights of a digit; a wider gap ends a line
+_CELL = np.dtype([("found", int), ("chance", float), ("middle", complex), ("height", float), ("angle", float)])
+
+
+class Line(NamedTuple):
+    middles: Array  # points along it from left to right, as x + iy
+    height: float  # of its digits
+    angle: float  # radians, clockwise
+    light: bool  # its ink
+    chance: float  # that it is writing at all
+
+
+class Findings(NamedTuple):
+    lines: list[Line]
+    illegible: Array  # points, as x + iy, where there is writing that is too small or too crowded
+    angle: float  # of the page as a whole
+
+
+def find_lines(page: Page) -> Findings:
+    if min(page.width, page.height) < _SHORTEST:
+        return Findings([], np.zeros(0, complex), 0)
+    cells, illegible = _search_levels(page)
+    cells = cells[(cells["found"] != Found.ILLEGIBLE) & (cells["height"] < 1.2 * page.height)]
+    if not len(cells := cells[cells["chance"] > 0.3 * cells["chance"].max(initial=0)]):
+        return Findings([], illegible, 0)
+    lines = _lines(cells, angle := _middle(cells["angle"]))
+    # The finder sees too little at a time to judge a slope well. The longest line shows it.
+    if abs((longest := max(lines, key=lambda line: len(line.middles))).angle - angle) > 0.1:
+        lines = _lines(cells, angle := longest.angle)
+    return Findings(lines, illegible, angle)
+
+
+def _search_levels(page: Page) -> tuple[Array, Array]:
+    """The cells of every level that is worth a look, and the places that are illegible even at the finest."""
+    first = max(0, math.ceil(math.log(page.width * page.height / _FIRST_LOOK, 4)))
+    last = max(first, math.ceil(math.log2(page.height / _TALLEST)))
+    finest = _search(page, first)
+    cells = np.concatenate([finest, *(_search(page, level) for level in range(first + 1, last + 1))])
+    # Fine writing may not show at all from afar, so an empty page gets one closer look.
+    empty = not (cells["chance"] > 0.5).any() and (first > 0 or page.height < 2 * _TALLEST)
+    for level in range(first - 1, -2, -1):
+        small = finest["middle"][(finest["height"] < _SMALL * 2.0 ** (level + 1)) & (finest["chance"] > SURE)]
+        if not (len(small := np.append(small, _illegible(finest))) or empty):
+            break
+        finest, empty = _search(page, level, None if empty else small), False
+        cells = np.concatenate([cells, finest])
+    return cells, _illegible(finest)
+
+
+def _illegible(cells: Array) -> Array:
+    return np.asarray(cells["middle"][(cells["found"] == Found.ILLEGIBLE) & (cells["chance"] > 0.8)])
+
+
+def _search(page: Page, level: int, near: Array | None = None) -> Array:
+    """The cells of one level that hold anything. With `near`, only the tiles around those points are searched."""
+    grey, step = np.asarray(page.level(level)), 2.0**level
+    tiles = []
+    for top in range(0, grey.shape[0], _TILE):
+        for left in range(0, grey.shape[1], _TILE):
+            tile = complex(left, top)
+            if near is None or _within(near / step - tile, -_OVERLAP, _TILE + _OVERLAP).any():
+                y, x = max(top - _OVERLAP, 0), max(left - _OVERLAP, 0)
+                corners, cells = _look(grey[y : top + _TILE + _OVERLAP, x : left + _TILE + _OVERLAP])
+                cells["middle"] += complex(x, y)
+                tiles.append(cells[_within(corners + complex(x, y) - tile, 0, _TILE)])
+    cells = np.concatenate(tiles)
+    cells["middle"] *= step
+    cells["height"] *= step
+    return cells
+
+
+def _within(points: Array, low: float, high: float) -> Array:
+    return np.asarray((np.minimum(points.real, points.imag) >= low) & (np.maximum(points.real, points.imag) < high))
+
+
+def _look(grey: Array) -> tuple[Array, Array]:
+    """The corners of the cells that hold anything, and what the finder says of them."""
+    height, width = grey.shape
+    pixels = np.zeros((height + -height % CELL, 1, width + -width % CELL, 1), np.float32)
+    pixels[:height, 0, :width, 0] = any_strokes(grey)
+    outputs = packaged("finder")(pixels)[..., 0]
+    chances = softmax(outputs[:, : len(Found)], axis=1)
+    rows, columns = (chances[:, Found.NOTHING] < 0.8).nonzero()
+    chances, (down, log_height, angle) = chances[rows, 1:, columns], outputs[rows, len(Found) :, columns].T
+    corners, cells = CELL * (columns + 1j * rows), np.empty(len(rows), _CELL)
+    cells["found"], cells["chance"] = chances.argmax(axis=1) + 1, chances.max(axis=1)
+    cells["middle"] = corners + CELL * (0.5 + 1j * (0.5 + down))
+    cells["height"], cells["angle"] = DIGIT_HEIGHT * np.exp(log_height.clip(-1, 1)), angle.clip(-1, 1)
+    return corners, cells
+
+
+def _lines(cells: Array, angle: float) -> list[Line]:
+    level = cells["middle"] * cmath.exp(-1j * angle)
+    spots = list(map(Spot, level.real.tolist(), level.real.tolist(), level.imag.tolist(), cells["height"].tolist()))
+    lines = [_line(cells[chain], angle) for chain in chains(spots, follow=0.25, reach=_REACH, sizes=1.8)]
+    # The clearer the page's best line, the less a doubtful one is worth reading.
+    return [line for line in lines if line.chance > 0.75 * cells["chance"].max()]
+
+
+def _line(cells: Array, angle: float) -> Line:
+    surest = cells[cells["chance"] > 0.7 * cells["chance"].max()]
+    height, middles = _middle(surest["height"]), surest["middle"] - surest["middle"].mean()
+    if np.ptp(middles.real) > 2 * height:  # long enough to show an angle of its own
+        angle = cmath.phase(middles @ middles) / 2
+    return Line(cells["middle"], height, angle, _middle(surest["found"]) == Found.LIGHT, float(cells["chance"].max()))
+
+
+def _middle(values: Array) -> float:
+    """A median, at a tenth of the cost of NumPy's for so few values."""
+    return float(np.sort(values)[len(values) // 2])

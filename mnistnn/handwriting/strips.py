@@ -1,0 +1,73 @@
+"""Cutting one line out of a page, straight and at the size that the reader knows."""
+
+import cmath
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from mnistnn.handwriting.contrast import dark_strokes
+from mnistnn.handwriting.finding import Line
+from mnistnn.handwriting.networks import DIGIT_HEIGHT, FRAME, STRIP_HEIGHT
+from mnistnn.handwriting.page import Page
+from mnistnn.nn.layers import Array
+
+PAPER = 0.7  # beyond a picture's edge lies plain paper, as light as this share of its pixels
+_MARGIN = 1.25  # heights of a digit, before and after the line: room for a minus or a point
+_PIECE = 24  # pixels of a strip that are cut along one straight piece of the line
+
+
+class View(NamedTuple):
+    """One way to cut a line."""
+
+    zoom: float = 1
+    stretch: float = 1  # more zoom, along the line only
+    turn: float = 1  # the share of the line's angle by which its symbols are taken to lean
+    slant: float = 0  # how far their tops are taken to lean to the right
+
+
+class Strip(NamedTuple):
+    pixels: Array  # as the reader takes them
+    knots: Array  # the points of the page, as x + iy, that lie along its middle, `_PIECE` apart
+    across: complex  # one of its pixels, on the page
+    down: complex
+
+    def on_page(self, boxes: Array) -> Array:
+        """Boxes (count, 4) in the strip, as upright boxes in the page."""
+        left, top, right, bottom = boxes.T
+        middles = np.interp((left + right) / 2, _PIECE * np.arange(len(self.knots)), self.knots)
+        middles += self.down * (top + bottom - STRIP_HEIGHT) / 2
+        across, down = self.across * np.maximum(right - left, 1) / 2, self.down * np.maximum(bottom - top, 1) / 2
+        x, y = np.hypot(across.real, down.real), np.hypot(across.imag, down.imag)
+        return np.stack([middles.real - x, middles.imag - y, middles.real + x, middles.imag + y], axis=1)
+
+
+def cut_strip(page: Page, line: Line, view: View) -> Strip:
+    scale, heading = view.zoom * DIGIT_HEIGHT / line.height, cmath.exp(1j * line.angle)
+    level, step = line.middles / heading, 1 / (scale * view.stretch)
+    start = level.real.min() - _MARGIN * line.height
+    width = FRAME * math.ceil((level.real.max() + _MARGIN * line.height - start) / step / FRAME)
+    along = start + step * _PIECE * np.arange(math.ceil(width / _PIECE) + 1)
+    # The strip follows the line's bends, but not each symbol's ups and downs.
+    distances = np.abs(along[:, None] - level.real) / line.height
+    weights = np.exp(distances.min(axis=1, keepdims=True) - distances)
+    knots = (along + 1j * (weights @ level.imag) / weights.sum(axis=1)) * heading
+    down = (1j - view.slant) * cmath.exp(1j * line.angle * view.turn) / scale
+
+    edges = np.stack([knots - down * STRIP_HEIGHT / 2, knots + down * STRIP_HEIGHT / 2])
+    around = edges.real.min(), edges.imag.min(), edges.real.max(), edges.imag.max()
+    part, (left, top, right, bottom) = page.cut(around, 1.4 * scale)
+    x, y = (edges.real - left) * part.width / (right - left), (edges.imag - top) * part.height / (bottom - top)
+    corners = np.stack([x, y], axis=2).swapaxes(0, 1).tolist()  # (knots, top and bottom, x and y)
+    mesh = [
+        ((n * _PIECE, 0, (n + 1) * _PIECE, STRIP_HEIGHT), (*first[0], *first[1], *second[1], *second[0]))
+        for n, (first, second) in enumerate(pairwise(corners))
+    ]
+    part = ImageOps.invert(part) if line.light else part
+    share = PAPER if page.width > line.height / 3 else 1  # a close crop of a 1 is nearly all ink
+    paper = int(np.searchsorted(np.cumsum(part.histogram()), share * part.width * part.height))
+    size = len(mesh) * _PIECE, STRIP_HEIGHT
+    grey = np.asarray(part.transform(size, Image.Transform.MESH, mesh, Image.Resampling.BILINEAR, fillcolor=paper))
+    return Strip(dark_strokes(grey[:, :width]), knots, step * heading, down)

@@ -1,0 +1,1 @@
+"""Training the two networks that read pages. `make model` runs it."""
