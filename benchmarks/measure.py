@@ -11,7 +11,7 @@ from statistics import mean, median
 from typing import NamedTuple
 
 HERE = Path(__file__).parent
-MNISTNN = [str(Path(sys.executable).with_name("mnistnn"))]
+MNISTNN = [sys.executable, "-m", "mnistnn"]
 # These two, where a machine sets them, hold OpenBLAS to slower code.
 ENVIRONMENT = {key: value for key, value in os.environ.items() if key not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
 

@@ -51,23 +51,23 @@ def commands(folder):
     yield "`--config`", "Accuracy", "Seconds", "Peer", "Accuracy", "Seconds", "Ratio"
     races = {
         "book": {
-            "JAX, same rule": {"": peer("jax_book.py", 5)},
+            "JAX, same rule": {"": peer("jax_book.py", 3)},
             "The book's own loop in NumPy": {"": peer("plain_loop.py", 1)},
         },
         "dense": {
-            "PyTorch, another recipe: 5 epochs of Adam": pytorch(RECIPES / "plain-dense.toml", 5),
-            "scikit-learn, likewise": {"": peer("sklearn_dense.py", 3)},
-            "PyTorch, same recipe": pytorch("dense", 3),
+            "PyTorch, another recipe: 5 epochs of Adam": pytorch(RECIPES / "plain-dense.toml", 3),
+            "scikit-learn, likewise": {"": peer("sklearn_dense.py", 2)},
+            "PyTorch, same recipe": pytorch("dense", 2),
         },
         "fast": {
-            "PyTorch, another recipe: the record": pytorch(RECIPES / "record.toml", 5),
-            "PyTorch, same recipe": pytorch("fast", 3),
+            "PyTorch, another recipe: the record": pytorch(RECIPES / "record.toml", 3),
+            "PyTorch, same recipe": pytorch("fast", 2),
         },
         "accurate": {"PyTorch, same recipe": pytorch("accurate", 1)},
     }
     for config, peers in races.items():
         forms = {(name, form): runs for name, each in peers.items() for form, runs in each.items()}
-        results = interleave({"ours": ours(config, 5)} | forms, folder)
+        results = interleave({"ours": ours(config, 3 if config == "accurate" else 5)} | forms, folder)
         own = results["ours"]
         first = f"`{config}`", f"{own.accuracy:.2%}", f"{own.process:.2f}"
         for name, each in peers.items():
@@ -80,7 +80,7 @@ def commands(folder):
 def loops(folder):
     yield "Recipe", "Seconds", "PyTorch", "Ratio", *("In bfloat16", "Ratio") * HAS_BFLOAT16
     untuned = [RECIPES / f"{name}.toml" for name in ("record", "deep-dense", "keras-convnet", "pytorch-example")]
-    for config, samples in [*((path, 60_000) for path in untuned), ("lenet5", 60_000), ("resnet", 30_000)]:
+    for config, samples in [*((path, 30_000) for path in untuned), ("lenet5", 30_000), ("resnet", 15_000)]:
         contenders = {"ours": ours(config, 2, "--set", f"samples={samples}")} | pytorch(config, 2, "--samples", samples)
         own, *peers = (result.loop for result in interleave(contenders, folder).values())
         cells = [cell for seconds in peers for cell in (f"{seconds:.2f}", f"{seconds / own:.2f}×")]
@@ -89,12 +89,12 @@ def loops(folder):
 
 def cores(folder):
     yield "`--config`", "One core", "Two", "Ratio", "`--threads 1`, a core busy", "Default, a core busy"
-    for config, more in (("book", ()), ("dense", ()), ("fast", ()), ("accurate", ("--epochs", 1))):
-        contenders = {count: ours(config, 5, *more, "--threads", count) for count in (1, 2)}
+    for config, rounds in (("book", 3), ("dense", 5), ("fast", 5)):
+        contenders = {count: ours(config, rounds, "--threads", count) for count in (1, 2)}
         one, two = (result.loop for result in interleave(contenders, folder).values())
         with one_core_busy():
             busy = [f"{result.loop:.2f}" for result in interleave(contenders, folder).values()]
-        yield f"`{config}`" + ", one epoch" * bool(more), f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}×", *busy
+        yield f"`{config}`", f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}×", *busy
 
 
 def python(folder):
@@ -136,12 +136,9 @@ def features(folder):
         yield f"`{words}`{remark}", f"{result.process:.2f}", f"{result.megabytes:.0f}"
 
 
-def accuracy(folder):
+def lessons(folder):
     yield "`train --config …`", "Seeds", "Accuracy", "Seconds"
     for words, seeds in (
-        ("resnet", 3),
-        ("fashion-resnet", 1),
-        ("fashion", 1),
         ("lines", 5),
         ("learned-filters", 5),
         ("learned-filters --classes all --hidden 32", 5),
@@ -149,6 +146,13 @@ def accuracy(folder):
         config, *more = words.split()
         (result,) = interleave({words: ours(config, seeds, *more)}, folder).values()
         yield f"`{words}`", str(seeds), f"{result.accuracy:.2%}", f"{result.process:.3g}"
+
+
+def long(folder):
+    yield "`--config`", "Accuracy, seed by seed", "Minutes on one core"
+    for config, seeds in (("resnet", 3), ("fashion", 1), ("fashion-resnet", 1)):
+        runs = [run_once(list(map(str, words)), folder) for words in ours(config, seeds, "--threads", 1)]
+        yield f"`{config}`", ", ".join(f"{run.accuracy:.2%}" for run in runs), f"{runs[-1].process / 60:.0f}"
 
 
 def markdown(header, *rows):
@@ -159,7 +163,7 @@ def markdown(header, *rows):
 
 
 def main():
-    tables = {table.__name__: table for table in (commands, loops, cores, python, features, accuracy)}
+    tables = {table.__name__: table for table in (commands, loops, cores, python, features, lessons, long)}
     for name in sys.argv[1:] or tables:
         with tempfile.TemporaryDirectory() as folder:
             table = markdown(*tables[name](folder))
