@@ -26,7 +26,8 @@ from mnistnn.nn.layers import Array
 _ALIGNMENT = 64  # bytes: a cache line
 _ASKED, _DONE, _SECONDS = range(3)  # a worker's tally: the tasks asked for and done, and what the last one took
 _WATCH = 0.002  # seconds for which a process watches for the other before it sleeps; waking up takes a tenth of that
-_MOST_CREDIT, _REST = 0.03, 30  # seconds saved that a worker may lose again; seconds of rest for each one lost beyond
+_MOST_CREDIT = 0.02  # seconds saved that a worker may lose again
+_FIRST_REST = 0.02  # seconds; it grows fourfold each time until the worker has earned its full credit
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OPENBLAS", "MKL", "OMP")} | {
     "VECLIB_MAXIMUM_THREADS": "1"
 }
@@ -92,7 +93,7 @@ class Worker:
     def __init__(self, memory: SharedMemory, task: Callable[[], None]) -> None:
         self._tally = memory.copy(np.array([1.0, 0, 0]))  # starting up is its first task
         self._credit, self._rests_until, self._began = 0.0, 0.0, (time.perf_counter(), time.thread_time())
-        self._starting = True
+        self._starting, self._rest = True, _FIRST_REST
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
             stdin=subprocess.PIPE,
@@ -119,9 +120,12 @@ class Worker:
         own_work = time.thread_time() - self._began[1]
         _watch(lambda: self._tally[_DONE] == self._tally[_ASKED])
         done, now = self._receive(), time.perf_counter()
-        self._credit += float(own_work + self._tally[_SECONDS] - (now - self._began[0]))
-        self._rests_until = now - _REST * self._credit if done else math.inf
-        self._credit = min(max(self._credit, 0), _MOST_CREDIT)
+        alone = float(own_work + self._tally[_SECONDS])
+        self._credit += 0.85 * alone - (now - self._began[0])  # a small gain does not repay what goes unmeasured
+        if not done or self._credit < 0:
+            self._credit, self._rests_until, self._rest = 0, now + self._rest if done else math.inf, 4 * self._rest
+        elif self._credit > _MOST_CREDIT:
+            self._credit, self._rest = _MOST_CREDIT, _FIRST_REST
         return done
 
     def close(self) -> None:
