@@ -19,7 +19,7 @@ _ODDITIES = re.compile(
     | \((?![^()]*\d[^()]*\))                               # a bracket that does not close
     | (?<=\d)(?={LETTER}) | (?<={LETTER})(?=\d)            # letters and digits together
     | (?<=[.,:+-])[.,:] | (?<![\d{LETTER}])(?<!\d\ ):      # signs in a heap
-    | (?:^|\ ), | \ [.-]+$                                 # a speck, or a bit of a ruled line
+    | (?:^|\ ), | \ [.-]+$ | ^\d[.,]$                      # a speck, or a bit of a ruled line
     | (?<=\d)[$%](?=\d) | (?<!\d)(?<!\d\ )%
     """,
     re.VERBOSE,

@@ -81,7 +81,9 @@ def _drop_stray_strokes(guesses: Guesses, line: Line, page: Page) -> None:
         for symbol, most in (_MINUS, 0.98), (_ONE, 0.9):
             if 0.1 < chances[symbol] < most and is_ruled(page, box.tolist(), line.height, line.light, symbol == _ONE):
                 chances[0], chances[symbol] = chances[0] + chances[symbol], 0
-        if chances[0] > 0.1 and box[3] - box[1] > 1.6 * line.height:  # where two rules meet
+        on_page = np.ptp(box.reshape(2, 2).clip(0, (page.width, page.height)), axis=0).prod()
+        corner = chances[DIGITS].sum() < 0.5 and on_page < 0.75 * (box[2:] - box[:2]).prod()  # darkened by the lens
+        if corner or (chances[0] > 0.1 and box[3] - box[1] > 1.6 * line.height):  # or where two rules meet
             chances[:] = np.arange(len(chances)) == 0
         if chances[0] < 0.5:
             five = box if chances[_FIVE] > 0.5 else None
@@ -109,7 +111,7 @@ def _with_second_opinion(word: Word, page: Page) -> Word:
     """The 28×28 model knows a digit that stands alone better than the reader does."""
     chances, boxes = word.guesses
     (places,) = ((chances[:, DIGITS].sum(axis=1) > 0.02) & (chances.max(axis=1) < 0.99)).nonzero()
-    if not 0 < len(places) < 3 or word.text.count(LETTER) > 1:
+    if not 0 < len(places) < 3 or word.text.count(LETTER) > 1 or chances[:, DIGITS].max() > 0.99:
         return word
     model, light, chances = packaged_model(), word.line.light, chances.copy()
     stats = model.metadata.image_stats
