@@ -25,7 +25,7 @@ _ODDITIES = re.compile(
     re.VERBOSE,
 )
 _UNOPENED = re.compile(r"(?:^|(?<=\)))[^()]*\)")
-TEMPERATURE = 0.75  # generated writing is messier than real, so the reader doubts too much
+TEMPERATURE = 0.8  # generated writing is messier than real, so the reader doubts too much
 _ODD = 0.03  # how much less likely
 _SPACE, _APART = 0.38, 0.95  # heights of a digit: what a space adds to a gap, and a gap that parts anyone's digits
 # Places at which a number goes on, even across a gap.
