@@ -24,9 +24,9 @@ def running(values: Array, radius: int, pick: np.ufunc = np.maximum, axes: tuple
     return values
 
 
-def closed(values: Array, radius: int, axes: tuple[int, ...] = (0, 1)) -> Array:
+def closed(values: Array, radius: int) -> Array:
     """With every dark feature filled in that is narrower than twice `radius`."""
-    return running(running(values, radius, np.maximum, axes), radius, np.minimum, axes)
+    return running(running(values, radius), radius, np.minimum)
 
 
 def resized(values: Array, height: float, width: float, how: int = Image.Resampling.BILINEAR) -> Array:

@@ -77,9 +77,11 @@ def _ink_in(page: Page, box: Box, light: bool) -> Array:
     return np.asarray(ink * ((strokes > 0) & (outside < reach[strokes])))
 
 
-def all_ink(page: Page) -> tuple[Box, bool] | None:
+def all_ink(page: Page, only_if_plain: bool = False) -> tuple[Box, bool] | None:
     """The box around all that is drawn, and whether that is lighter than the paper."""
-    ink, _, light = _from_afar(page)
+    ink, paper, light = _from_afar(page)
+    if only_if_plain and not _is_plain(page, ink, paper):
+        return None
     rows, columns = (ink > max(ink.max() // 2, 2 * _FAINT)).nonzero()
     if not len(rows):
         return None
@@ -87,9 +89,8 @@ def all_ink(page: Page) -> tuple[Box, bool] | None:
     return (columns.min() * scale, rows.min() * scale, (columns.max() + 1) * scale, (rows.max() + 1) * scale), light
 
 
-def is_plain(page: Page) -> bool:
+def _is_plain(page: Page, ink: Array, paper: Array) -> bool:
     """Whether it shows sharp strokes on even paper, rather than shadows or a desk."""
-    ink, paper, _ = _from_afar(page)
     steepest = max(np.abs(side[2:] - side[:-2]).max(initial=0) for side in (ink.astype(int), ink.T.astype(int)))
     even = np.ptp(np.quantile(paper, [0.1, 0.9])) < ink.max() / 2 and np.mean(border(ink) > ink.max() / 2) < 0.3
     return bool((even or page.height > 3 * page.width) and steepest > ink.max() / 4)

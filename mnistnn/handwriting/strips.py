@@ -25,7 +25,6 @@ class View(NamedTuple):
     zoom: float = 1
     stretch: float = 1  # more zoom, along the line only
     turn: float = 1  # the share of the line's angle by which its symbols are taken to lean
-    slant: float = 0  # how far their tops are taken to lean to the right
 
 
 class Strip(NamedTuple):
@@ -54,7 +53,7 @@ def cut_strip(page: Page, line: Line, view: View) -> Strip:
     distances = np.abs(along[:, None] - level.real) / line.height
     weights = np.exp(distances.min(axis=1, keepdims=True) - distances)
     knots = (along + 1j * (weights @ level.imag) / weights.sum(axis=1)) * heading
-    down = (1j - view.slant) * cmath.exp(1j * line.angle * view.turn) / scale
+    down = 1j * cmath.exp(1j * line.angle * view.turn) / scale
 
     edges = np.stack([knots - down * STRIP_HEIGHT / 2, knots + down * STRIP_HEIGHT / 2])
     around = edges.real.min(), edges.imag.min(), edges.real.max(), edges.imag.max()

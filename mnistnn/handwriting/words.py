@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mnistnn.handwriting.finding import SURE, Line, find_lines
-from mnistnn.handwriting.ink import all_ink, image_of, is_plain, is_ruled, snapped
+from mnistnn.handwriting.ink import all_ink, image_of, is_ruled, snapped
 from mnistnn.handwriting.layout import Spot, chains, row_angle
 from mnistnn.handwriting.networks import DIGITS, LETTER, SYMBOLS, packaged_model
 from mnistnn.handwriting.page import Page
@@ -29,6 +29,10 @@ class Word(NamedTuple):
     box: Array
 
     @property
+    def has_symbols(self) -> bool:
+        return bool(self.text.strip("_"))
+
+    @property
     def is_sure(self) -> bool:
         return bool(self.guesses.chances.max(axis=1).prod() > DOUBTFUL)
 
@@ -42,7 +46,7 @@ def find_words(page: Page) -> tuple[list[list[Word]], bool, float]:
     words = _apart([word for word in read if word.is_sure or _is_trusted(word.line, lines, page)])
     if sum(symbol.isalnum() for word in words for symbol in word.text) < 2:
         words = _lone_symbol(page, read, lines, seen=bool(found)) or words
-    for word in filter(lambda word: word.text.strip("_"), words):
+    for word in filter(lambda word: word.has_symbols, words):
         left, top, right, bottom = word.box + word.line.height * np.array([-1, -1, 1, 1])
         x, y = illegible.real, illegible.imag
         illegible = illegible[(x < left) | (x > right) | (y < top) | (y > bottom)]
@@ -93,18 +97,14 @@ def _lone_symbol(page: Page, read: list[Word], lines: list[Line], seen: bool) ->
     """With no neighbours, both networks can take a 1 for a rule and a 0 for a ring. So others are asked too."""
     again = [_with_second_opinion(word, page) for word in read if word.line.chance > 0.5]
     words = _apart([word for word in again if word.is_sure or _is_trusted(word.line, lines, page)])
-    if (
-        any(word.text.strip("_") and word.is_sure for word in words)
-        or not is_plain(page)
-        or not (found := all_ink(page))
-    ):
+    if any(word.has_symbols and word.is_sure for word in words) or not (found := all_ink(page, only_if_plain=True)):
         return words
     (left, top, right, bottom), light = found
     line = Line(np.array([left, right]) + 0.5j * (top + bottom), bottom - top, 0, light, 0)
     share = line.height / max(page.height, page.width / 4)
     again = [_with_second_opinion(word, page) for word in _words_in(page, line)] if share > 1 / 30 else []
     tries = [word for word in again if word.is_sure], words, again if seen and share > 1 / 4 else []
-    return next((each for each in tries if any(word.text.strip("_") for word in each)), words)
+    return next((each for each in tries if any(word.has_symbols for word in each)), words)
 
 
 def _with_second_opinion(word: Word, page: Page) -> Word:
