@@ -3,6 +3,7 @@
 Usage: run.py [TABLE...]. Tables that are not named stay as they are. Run nothing else meanwhile.
 """
 
+import compileall
 import re
 import subprocess
 import sys
@@ -163,6 +164,7 @@ def markdown(header, *rows):
 
 
 def main():
+    compileall.compile_dir(HERE.parent / "mnistnn", quiet=1)  # as pip did for the peers, and does for our users
     tables = {table.__name__: table for table in (commands, loops, cores, python, features, lessons, long)}
     for name in sys.argv[1:] or tables:
         with tempfile.TemporaryDirectory() as folder:

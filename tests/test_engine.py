@@ -20,6 +20,7 @@ from mnistnn.nn.optimizers import SGD, AdamW, Muon
 from mnistnn.nn.pooling import AvgPool, MaxPool
 from mnistnn.nn.schedules import lr_factor
 from mnistnn.nn.sequential import Sequential
+from mnistnn.nn.winograd import WinogradConvolution
 
 small = st.integers(1, 4)
 STACKS = {
@@ -105,10 +106,37 @@ def test_gradients_match_finite_differences(stack, loss, batch, tied):
     small,
 )
 def test_convolution_matches_plain_loops(shape, padding, stride, height, width, batch):
+    check_against_plain_loops(Convolution, shape, padding, stride, height, width, batch)
+
+
+@given(small, small, st.tuples(*[st.integers(0, 2)] * 4), small, st.integers(1, 20), st.integers(15, 17))
+def test_winograd_matches_plain_loops(filters, channels, padding, height, width, batch):
+    check_against_plain_loops(WinogradConvolution, (filters, channels, 3, 3), padding, 1, height, width, batch)
+
+
+@pytest.mark.parametrize("width", [3, 11, 14, 32])
+def test_winograd_loses_little_precision_in_float32(width):
+    rng = np.random.default_rng(0)
+    weight, x = rng.normal(size=(16, 32, 3, 3)), rng.uniform(size=(5, 32, width, 16))
+    exact, rounded = Convolution(weight)(x), WinogradConvolution(weight.astype(np.float32))(x.astype(np.float32))
+    assert rounded.dtype == np.float32
+    assert abs(rounded - exact).max() < 1e-5 * abs(exact).max()
+
+
+@pytest.mark.parametrize("change", [{}, {"stride": 2}, {"kernel": [3, 2]}, {"padding": [3, 0]}, {"padding": "same"}])
+def test_an_image_gets_the_same_answer_alone_and_among_many(change):
+    layers = [{"type": "conv", "filters": 16, "kernel": 3} | more for more in ({}, change)]
+    recipe = msgspec.convert({"layers": [*layers, {"type": "dense"}]}, Recipe)
+    network, _ = build_network(recipe, (11, 13), 3, np.random.default_rng(0), np.float64)
+    x = batch_last(np.random.default_rng(1).uniform(0, 255, (20, 11, 13)))
+    np.testing.assert_allclose(network(x)[:, :1], network(x[..., :1]), atol=1e-12)
+
+
+def check_against_plain_loops(kind, shape, padding, stride, height, width, batch):
     rng, (filters, channels, tall, wide), (top, left, bottom, right) = np.random.default_rng(0), shape, padding
     assume(height + top + bottom >= tall and width + left + right >= wide)
     weight, x = rng.normal(size=shape), rng.normal(size=(height, channels, width, batch))
-    y, back = Convolution(weight, padding, stride, name="conv").forward(x)
+    y, back = kind(weight, padding, stride, name="conv").forward(x)
 
     padded = np.pad(x, ((top, bottom), (0, 0), (left, right), (0, 0)))
     rows, columns = range(0, len(padded) - tall + 1, stride), range(0, padded.shape[2] - wide + 1, stride)

@@ -10,6 +10,7 @@ from msgspec import Meta
 
 from mnistnn.model.builder import Builder
 from mnistnn.nn import batchnorm, convolution, layers, pooling, sequential
+from mnistnn.nn.winograd import WinogradConvolution
 
 # The bounds also keep out nan and inf.
 Count = Annotated[int, Meta(ge=1, le=10**9)]
@@ -72,7 +73,9 @@ class Conv(Spec, tag="conv", frozen=True):
             padding = (*_pair(self.padding), *_pair(self.padding))
         height, width = height + padding[0] + padding[2], width + padding[1] + padding[3]
         _check_fits(builder, "kernel", (tall, wide), height, width)
-        builder.add(convolution.Convolution(weight, padding, self.stride, trainable=not self.fixed), "conv")
+        quicker = WinogradConvolution.suits(weight, padding, self.stride, width)
+        kind = WinogradConvolution if quicker else convolution.Convolution
+        builder.add(kind(weight, padding, self.stride, trainable=not self.fixed), "conv")
 
         _, rows, columns = builder.shape
         copies = height * channels * (width + wide * columns)  # the padded input and its strips

@@ -27,7 +27,7 @@ def backprop_steps(plan: Plan, rng: np.random.Generator, pool: ThreadPool) -> Ge
     network, inputs, labels = plan.task
 
     def batch(chosen: np.ndarray) -> Batch:
-        return Batch(inputs[chosen], labels[chosen], 1 / plan.batch_size)
+        return Batch(inputs.take(chosen, axis=0), labels[chosen], 1 / plan.batch_size)
 
     def schedule(seen: float) -> float:
         return lr_factor(seen / plan.length, recipe.schedule.type, recipe.schedule.warmup)

@@ -16,6 +16,7 @@ from mnistnn.nn.convolution import Convolution
 from mnistnn.nn.layers import Array
 from mnistnn.nn.pooling import AvgPool, MaxPool, Pool
 from mnistnn.nn.sequential import Residual
+from mnistnn.nn.winograd import WinogradConvolution
 
 # 1/(1+EXP(-x)) would overflow to #NUM! below -709.
 SIGMOID = "(1+TANH(({})/2))/2"
@@ -26,7 +27,7 @@ _ACTIVATIONS: dict[type, tuple[str, str]] = {
 }
 _POOLS: dict[type, tuple[str, str]] = {MaxPool: ("MAX", "largest"), AvgPool: ("AVERAGE", "mean")}
 _KNOWN = {nn.Scale, nn.Flatten, nn.Dense, nn.Bias, nn.Dropout, nn.SeparateMaps, Convolution, BatchNorm, Residual}
-_KNOWN |= {*_POOLS, *_ACTIVATIONS}
+_KNOWN |= {WinogradConvolution, *_POOLS, *_ACTIVATIONS}
 _SCREEN = 62  # small cells that fit across
 
 
