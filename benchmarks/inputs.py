@@ -26,6 +26,21 @@ def photo():
     Image.fromarray(page.astype(np.uint8)).convert("RGB").save("photo.jpg", quality=92)
 
 
+def page():
+    """Fifty lines of a hundred digits."""
+    rows = data.test.images[:5000, :, 3:-3].reshape(50, 100, 28, 22).swapaxes(1, 2).reshape(50, 28, -1)
+    ink = np.pad(np.pad(rows, ((0, 0), (6, 6), (0, 0))).reshape(50 * 40, -1), 40)
+    Image.fromarray(~ink).resize((3420, 3120), Image.Resampling.BICUBIC).save("page.png")
+
+
+def snapshots():
+    """A folder for each class, with photos of one digit."""
+    for index in range(100):
+        ink = Image.fromarray(np.pad(data.test.images[index], ((16, 16), (26, 26)))).resize((1600, 1200))
+        Path(folder := f"snapshots/{data.test.labels[index]}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.uint8(210 - 0.7 * np.asarray(ink))).convert("RGB").save(f"{folder}/{index}.jpg")
+
+
 def small():
     Path("small").mkdir()
     for index, image in enumerate(data.test.images[:1000]):
@@ -51,4 +66,4 @@ def pupils():
 
 
 for wanted in sys.argv[1:]:
-    {"table": table, "photo": photo, "small": small, "sizes": sizes, "pupils": pupils}[wanted]()
+    {make.__name__: make for make in (table, photo, page, snapshots, small, sizes, pupils)}[wanted]()

@@ -119,13 +119,15 @@ def python(folder):
 def features(folder):
     yield "`mnistnn …`", "Seconds", "Peak MB"
     trained(folder, "book", "fast", "lines")
-    make(folder, "photo", "small", "sizes", "pupils")
+    make(folder, "photo", "page", "snapshots", "small", "sizes", "pupils")
     for words, remark in (
         ("--help", ""),
         ("evaluate book.npz", ""),
         ("evaluate class/*.npz -o marks.csv", ", thirty models"),
         ("predict photo.jpg", ", 12 megapixels"),
+        ("predict page.png", ", 5,000 digits"),
         ("predict small", ", 1,000 files"),
+        ("evaluate handwriting --data snapshots", ", 100 photos"),
         ("visualize fast.npz -o report.html", ""),
         ("export book.npz -o a.xlsx", ""),
         ("export lines.npz --training -o a.xlsx", ""),

@@ -29,6 +29,7 @@ class Request(NamedTuple):
     table: bool
     as_json: bool
     show: bool
+    threads: int | None = None  # for each picture
 
 
 class Answer(NamedTuple):
@@ -49,6 +50,7 @@ def load_models(weights: tuple[Path, ...]) -> "list[Model]":
 
 
 def answers(inputs: list[Input], request: Request) -> Iterator[Answer]:
+    request = request._replace(threads=max(1, core_count() // max(len(inputs), 1)))
     chunks = [inputs[start : start + _CHUNK] for start in range(0, len(inputs), _CHUNK)]
     processes = min(core_count(), len(chunks) // _CHUNKS_PER_PROCESS)
     if processes < 2 or request.show:
@@ -78,7 +80,7 @@ def _answer(request: Request, source: Input) -> Answer:
         if source.of_pixels:
             reading, ids = _read_pixels(source.path, request)
         else:
-            reading = read_picture(open_picture(source.path, frame=source.frame), request.models)
+            reading = read_picture(open_picture(source.path, frame=source.frame), request.models, request.threads)
     except MnistnnError as error:
         return Answer(source, [], [], str(error))
     fault = ""

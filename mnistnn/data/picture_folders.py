@@ -4,6 +4,7 @@ Photos of handwriting are prepared as `predict` prepares them. Any other picture
 already, and are kept as they are. A few of them decide that for all.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from itertools import islice
@@ -13,13 +14,15 @@ from typing import NamedTuple
 import numpy as np
 from PIL import ImageFilter
 
-from mnistnn.core.array_files import check_size, read_whole
+from mnistnn.core.array_files import File, check_size, read_whole
 from mnistnn.core.errors import MnistnnError, listing, warn
 from mnistnn.core.pixels import PixelFormat, median
+from mnistnn.core.threads import thread_pool
 from mnistnn.data.array_sets import SPLIT_WORDS
 from mnistnn.data.file_kinds import Listing
 from mnistnn.data.intake import Raw, Reader
 from mnistnn.data.labels import class_name
+from mnistnn.handwriting.page import Page
 from mnistnn.handwriting.picture import Picture, is_picture, open_picture, page_frames
 from mnistnn.handwriting.reading import single_image
 from mnistnn.model.image_stats import ImageStats, shrunk
@@ -28,6 +31,7 @@ from mnistnn.nn.layers import Array
 _LOOKED_AT = 15  # pictures
 _LARGEST_KEPT = 128  # pixels on a side; larger pictures are shrunk
 _SHRUNK = 64, 64
+_WORTH_A_THREAD = 200_000  # pixels; a smaller picture is mostly Python's own work, which threads only queue for
 _NOTES = ".txt", ".md", ".csv", ".json", ".xml", ".npz"  # what stands beside pictures, and is not missed
 
 
@@ -97,18 +101,24 @@ def _in_classes(source: object, files: Listing) -> Listing:
 def _read(source: object, files: Listing, choose: Callable[[], _Treatment], style: ImageStats | None) -> Raw:
     treatment, faults, blank = choose(), list[MnistnnError](), list[PurePath]()
     digits = all(class_name(name.parts[0]).isdecimal() for name in files)
-    images, names = list[Array](), []
-    for name, picture in _opened(files, faults):
-        check_size(source, max(len(files), len(images)) * treatment.shape[0] * treatment.shape[1])
+    images, names, pixels = list[Array](), [], treatment.shape[0] * treatment.shape[1]
+    check_size(source, len(files) * pixels)
+
+    def prepare(name: PurePath) -> list[Array | None]:
+        """Each page of one file."""
+        pictures = _opened(name, files[name], faults)
         if treatment.kept:
-            image: Array | None = shrunk(picture.image, treatment.shape)
-        else:
-            image = single_image(picture, style or ImageStats(), digits)
-        if image is None:
-            blank.append(name)
-        else:
-            images.append(image)
-            names.append(name.parts[0])
+            return [shrunk(picture.image, treatment.shape) for picture in pictures]
+        return [single_image(Page(picture, pool), style or ImageStats(), digits) for picture in pictures]
+
+    first = next(_opened(*next(iter(files.items())), []), None)
+    with thread_pool(None if first and math.prod(first.size) > _WORTH_A_THREAD else 1) as pool:
+        for name, pages in zip(files, pool.map(prepare, list(files)), strict=True):
+            images += (found := [image for image in pages if image is not None])
+            names += [name.parts[0]] * len(found)
+            blank += [name] * (len(pages) - len(found))
+    check_size(source, len(images) * pixels)
+    faults.sort(key=str)
     if not images:
         raise faults[0] if faults else MnistnnError(f"{source}: found no writing in any picture. Check them.")
     for fault in faults[:5]:
@@ -123,23 +133,21 @@ def _read(source: object, files: Listing, choose: Callable[[], _Treatment], styl
     return raw._replace(pixels=PixelFormat(), pictures="writing")
 
 
-def _opened(files: Listing, faults: list[MnistnnError]) -> Iterator[tuple[PurePath, Picture]]:
-    for name, file in files.items():
-        try:
-            source = file if isinstance(file, Path) else read_whole(file)
-            for frame in page_frames(source, name.suffix):
-                yield name, open_picture(source, frame=frame)
-        except MnistnnError as error:
-            faults.append(MnistnnError(str(error).replace("The file", str(file), 1)))
+def _opened(name: PurePath, file: File, faults: list[MnistnnError]) -> Iterator[Picture]:
+    try:
+        source = file if isinstance(file, Path) else read_whole(file)
+        for frame in page_frames(source, name.suffix):
+            yield open_picture(source, frame=frame)
+    except MnistnnError as error:
+        faults.append(MnistnnError(str(error).replace("The file", str(file), 1)))
 
 
 def _choose_treatment(files: Listing, style: ImageStats | None, keep: bool) -> _Treatment:
     """With a model's `style`, pictures are treated as `predict` would treat them for that model."""
     names = list(files)
     some = np.random.default_rng(0).permutation(len(names))[:_LOOKED_AT]
-    opened = _opened({names[index]: files[names[index]] for index in some}, [])
-    pictures = [picture for _, picture in islice(opened, _LOOKED_AT)]
-    pictures = [picture for picture in pictures if np.ptp(picture.image.convert("L").getextrema())]  # not blank
+    opened = islice((picture for n in some for picture in _opened(names[n], files[names[n]], [])), _LOOKED_AT)
+    pictures = [picture for picture in opened if np.ptp(picture.image.convert("L").getextrema())]  # not blank
     sizes = [picture.size[::-1] for picture in pictures] or [_SHRUNK]
     size = max(sizes, key=sizes.count)
     one_size = sizes.count(size) > 0.9 * len(sizes) and bool(pictures) and max(size) <= _LARGEST_KEPT

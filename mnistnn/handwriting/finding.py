@@ -73,16 +73,18 @@ def _illegible(cells: Array) -> Array:
 def _search(page: Page, level: int, near: Array | None = None) -> Array:
     """The cells of one level that hold anything. With `near`, only the tiles around those points are searched."""
     grey, step = np.asarray(page.level(level)), 2.0**level
-    tiles = []
-    for top in range(0, grey.shape[0], _TILE):
-        for left in range(0, grey.shape[1], _TILE):
-            tile = complex(left, top)
-            if near is None or _within(near / step - tile, -_OVERLAP, _TILE + _OVERLAP).any():
-                y, x = max(top - _OVERLAP, 0), max(left - _OVERLAP, 0)
-                corners, cells = _look(grey[y : top + _TILE + _OVERLAP, x : left + _TILE + _OVERLAP])
-                cells["middle"] += complex(x, y)
-                tiles.append(cells[_within(corners + complex(x, y) - tile, 0, _TILE)])
-    cells = np.concatenate(tiles)
+
+    def search_tile(tile: complex) -> Array:
+        left, top = int(tile.real), int(tile.imag)
+        y, x = max(top - _OVERLAP, 0), max(left - _OVERLAP, 0)
+        corners, cells = _look(grey[y : top + _TILE + _OVERLAP, x : left + _TILE + _OVERLAP])
+        cells["middle"] += complex(x, y)
+        return np.asarray(cells[_within(corners + complex(x, y) - tile, 0, _TILE)])
+
+    tiles = [complex(left, top) for top in range(0, grey.shape[0], _TILE) for left in range(0, grey.shape[1], _TILE)]
+    if near is not None:
+        tiles = [tile for tile in tiles if _within(near / step - tile, -_OVERLAP, _TILE + _OVERLAP).any()]
+    cells = np.concatenate(page.pool.map(search_tile, tiles))
     cells["middle"] *= step
     cells["height"] *= step
     return cells

@@ -3,6 +3,7 @@
 import numpy as np
 from PIL import Image
 
+from mnistnn.core.threads import ThreadPool
 from mnistnn.handwriting.picture import PIXELS, Picture
 from mnistnn.nn.layers import Array
 
@@ -12,8 +13,8 @@ Box = tuple[float, float, float, float]  # left, top, right and bottom
 class Page:
     """Level 0 is the picture as it was opened, and places are in its pixels. Level 1 is half as wide, -1 twice."""
 
-    def __init__(self, picture: Picture) -> None:
-        self.picture = picture
+    def __init__(self, picture: Picture, pool: ThreadPool) -> None:
+        self.picture, self.pool = picture, pool  # the threads share out its tiles, and then its lines
         self.levels = {0: picture.image.convert("L")}
         self.width, self.height = picture.image.size
 

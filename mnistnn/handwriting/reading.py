@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mnistnn.core.errors import MnistnnError
-from mnistnn.core.threads import one_blas_thread
+from mnistnn.core.threads import thread_pool
 from mnistnn.handwriting.ink import all_ink, image_of, snapped
 from mnistnn.handwriting.networks import packaged_model
 from mnistnn.handwriting.numbers import read_numbers
@@ -25,15 +25,20 @@ if TYPE_CHECKING:
 Located = tuple[Array, list[int]]  # an image for a model, and its box in the picture
 
 
-@one_blas_thread()
-def read_picture(source: PictureSource | Picture, model: "Model | Sequence[Model] | None" = None) -> Reading:
+def read_picture(
+    source: PictureSource | Picture, model: "Model | Sequence[Model] | None" = None, threads: int | None = None
+) -> Reading:
     """Reads a file, a file's bytes or a Pillow image.
 
     The packaged networks find the symbols and read the signs. A model, if given, reads the digits;
     several give the mean of their probabilities.
     """
-    page = Page(source if isinstance(source, Picture) else open_picture(source))
     models = [] if model is None else list(model) if isinstance(model, Sequence) else [model]
+    with thread_pool(threads) as pool:
+        return _read(Page(source if isinstance(source, Picture) else open_picture(source), pool), models)
+
+
+def _read(page: Page, models: list["Model"]) -> Reading:
     stats = models[0].metadata.image_stats if models else ImageStats()
     if models and (kept := stats.as_trained(page.picture.image)) is not None:
         return _one_symbol((kept, [0, 0, *page.picture.size]), models)
@@ -62,10 +67,8 @@ def read_images(images: Array, models: Sequence["Model"], boxes: Sequence[list[i
     ]
 
 
-@one_blas_thread()
-def single_image(picture: Picture, stats: ImageStats, digits: bool = True) -> Array | None:
+def single_image(page: Page, stats: ImageStats, digits: bool = True) -> Array | None:
     """All the writing in a picture as one symbol, or None if there is none. Digits can be told from clutter."""
-    page = Page(picture)
     if (found := _as_a_whole(page, stats)) or stats.solid:
         return found[0] if found else None
     words = [word for row in find_words(page)[0] for word in row if word.text.strip("_.,-")] if digits else []

@@ -2,6 +2,7 @@
 
 import cmath
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +43,7 @@ def find_words(page: Page) -> tuple[list[list[Word]], bool, float]:
     found, illegible, angle = find_lines(page)
     lines = [line for line in found if line.chance > SURE or not _may_be_clutter(line, page)]
     # Where the finder doubts that there is writing at all, the reader must be sure.
-    read = [word for line in lines for word in _words_in(page, line)]
+    read = [word for words in page.pool.map(partial(_words_in, page), lines) for word in words]
     words = _apart([word for word in read if word.is_sure or _is_trusted(word.line, lines, page)])
     if sum(symbol.isalnum() for word in words for symbol in word.text) < 2:
         words = _lone_symbol(page, read, lines, seen=bool(found)) or words
