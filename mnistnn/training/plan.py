@@ -18,6 +18,8 @@ from mnistnn.nn.sequential import Sequential
 from mnistnn.training.adaptation import shrunk_to_fit, with_rare_classes_repeated
 from mnistnn.training.optimizer import output_layers
 
+_LONG_RUN = 25_000  # samples
+
 
 class Task(NamedTuple):
     """The layers to train, and the samples to train them on."""
@@ -106,8 +108,13 @@ class Plan:
         return all(self.model.loss.is_right(network(batch_last(inputs[part])), labels[part]).all() for part in parts)
 
     def twin(self, train: Split, rng: np.random.Generator) -> "Plan":
-        """The same run from the beginning, on other images."""
-        model = Model(self.model.metadata, rng)
+        """The same run from the beginning, on other images.
+
+        A long run on few images gets half the minimum of updates, since its confidence has settled by then.
+        """
+        recipe = self.model.metadata.recipe
+        updates = min(recipe.min_updates, max(recipe.min_updates // 2, _LONG_RUN // self.batch_size))
+        model = Model(replace(self.model.metadata, recipe=replace(recipe, min_updates=updates)), rng)
         if self.start:
             warm_start(self.start, model)
         model.network.arrays["input.offset"][...] = self.model.network.arrays["input.offset"]
