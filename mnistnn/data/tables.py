@@ -1,11 +1,11 @@
 """Images as rows of a CSV or TSV file, however a person or a spreadsheet saved it."""
 
 import csv
-import io
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, lru_cache
+from io import IncrementalNewlineDecoder
 from itertools import islice, zip_longest
 
 import numpy as np
@@ -125,16 +125,14 @@ def _read_lines(path: File) -> dict[int, str]:
     """The lines that hold more than separators, by their numbers in the file."""
     from charset_normalizer import from_bytes
 
-    content = read_whole(path)
-    matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1)
-    likely = [match.encoding for match in matches if "\0" not in str(match)]
-    del matches  # each holds a copy of the text
+    matches = from_bytes(read_whole(path), cp_isolation=_ENCODINGS, threshold=1)
+    likely = {match.encoding: str(match) for match in matches if "\0" not in str(match)}
     if not likely:
         raise MnistnnError(f"{path} has bytes that no text has, and is no other kind of data that mnistnn reads.")
-    lines, encoding = {}, "utf_8" if "utf_8" in likely else likely[0]  # text is never valid UTF-8 by chance
-    for at, line in enumerate(io.TextIOWrapper(io.BytesIO(content), encoding), 1):
-        if at > limits.TABLE_LINES:
-            raise MnistnnError(f"{path} is past the limit of {limits.TABLE_LINES:,} lines. Use a part of it.")
-        if (line := line.lstrip("\ufeff").rstrip(",;|\t \n\x1a")).lstrip(',;|\t "'):
-            lines[at] = line
-    return lines
+    text = likely.get("utf_8") or next(iter(likely.values()))  # text is never valid UTF-8 by chance
+    del matches, likely  # each holds a copy of the text
+    lines = IncrementalNewlineDecoder(None, translate=True).decode(text, final=True).split("\n", limits.TABLE_LINES)
+    if any(lines[limits.TABLE_LINES :]):
+        raise MnistnnError(f"{path} is past the limit of {limits.TABLE_LINES:,} lines. Use a part of it.")
+    trimmed = (line.lstrip("\ufeff").rstrip(",;|\t \x1a") for line in lines)
+    return {at: line for at, line in enumerate(trimmed, 1) if line.lstrip(',;|\t "')}
