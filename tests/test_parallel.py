@@ -14,6 +14,7 @@ import pytest
 from mnistnn import MnistnnError, Training
 from mnistnn.core import processes
 from mnistnn.training.loop import Batch, compute_gradients
+from mnistnn.training.optimizer import NetworkOptimizer
 from mnistnn.training.parallel import InParallel
 
 
@@ -27,6 +28,42 @@ def until(condition):
 def with_process_id(network, loss, batch, rng):
     step = compute_gradients(network, loss, batch, rng)
     return step._replace(losses=np.full_like(step.losses, os.getpid()))
+
+
+def optimizer_of(model):
+    return partial(NetworkOptimizer.of, model.network, model.metadata.recipe.optimizer, 0.01)
+
+
+@pytest.mark.parametrize(("recipe", "kind"), [("dense", "adamw"), ("dense", "sgd"), ("resnet", "muon")])
+def test_an_update_is_the_same_whoever_makes_it(mnist, monkeypatch, recipe, kind):
+    alone, shared = (Training.prepare(recipe, mnist, per_class=3, **{"optimizer.type": kind}).model for _ in range(2))
+    batch, parallel = Batch(mnist.train.images[:8], mnist.train.labels[:8], 1 / 8), InParallel(compute_gradients, 4)
+    plain, resting = optimizer_of(alone)(), np.random.default_rng(0)
+    with (
+        closing(processes.Team()) as team,
+        parallel.with_workers(team, 2, shared.network, shared.loss, batch, optimizer_of(shared)) as optimizer,
+    ):
+        until(lambda: all(worker.is_idle() for worker, _ in parallel.workers))
+        monkeypatch.setattr(processes.Worker, "is_idle", lambda worker: resting.random() < 0.5)
+        for turn in range(8):
+            step = compute_gradients(alone.network, alone.loss, batch, np.random.default_rng(turn))
+            for each in plain, optimizer:
+                each.step(step.gradients, 1 - turn / 8)
+        assert all(mailbox.schedule.any() for _, mailbox in parallel.workers)
+    for name, array in alone.network.arrays.items():
+        assert np.array_equal(array, shared.network.arrays[name]), name
+
+
+def test_a_warmed_up_worker_is_the_one_that_works_and_is_ended_if_it_is_not_needed(mnist):
+    for settings, needed in ({"epochs": 1}, True), ({"samples": 1000}, False):
+        team = processes.Team(2)
+        team.warm_up("mnistnn.training.run")
+        (worker,) = team._workers
+        steps = Training.prepare("fast", mnist, **settings).run(team)
+        next(steps)
+        assert team._workers == [worker] * needed
+        steps.close()
+        assert worker._process.poll() is not None
 
 
 @pytest.mark.parametrize("recipe", ["accurate", "resnet"])
@@ -44,7 +81,10 @@ def test_workers_see_the_current_weights_and_give_our_own_gradients(mnist, recip
         helped.update(theirs.losses.tolist())
         return len(helped) == 3
 
-    with shared.with_workers(2, network, model.loss, batch):
+    with (
+        closing(processes.Team()) as team,
+        shared.with_workers(team, 2, network, model.loss, batch, optimizer_of(model)),
+    ):
         until(agree)
         os.kill(int(max(helped - {os.getpid()})), 9)
         for _ in range(3):
@@ -55,8 +95,9 @@ def test_workers_see_the_current_weights_and_give_our_own_gradients(mnist, recip
 
 
 def test_a_worker_that_costs_more_than_it_saves_is_left_to_rest():
-    memory = processes.SharedMemory.holding([])
-    with closing(processes.Worker(memory, partial(time.sleep, 0.05))) as worker:  # as if it had to wait for a core
+    with closing(processes.Team()) as team:
+        (worker,) = team.hire(1, [])
+        worker.assign(partial(time.sleep, 0.05))  # as if it had to wait for a core
         until(worker.is_idle)
         worker.start()
         assert worker.wait()
@@ -74,7 +115,7 @@ def test_the_books_rule_stops_if_its_worker_dies_with_the_weights_half_changed(m
 @pytest.mark.parametrize("recipe", ["fast", "book"])
 def test_a_whole_run_is_the_same_with_workers_without_them_and_where_none_can_start(mnist, monkeypatch, recipe):
     started, real = [], processes.Worker.start
-    monkeypatch.setattr(processes.Worker, "start", lambda worker: (started.append(worker), real(worker)))
+    monkeypatch.setattr(processes.Worker, "start", lambda worker, *task: (started.append(worker), real(worker, *task)))
 
     def trained(threads):
         training = Training.prepare(recipe, mnist, threads=threads, epochs=1)

@@ -1,6 +1,6 @@
 import signal
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,7 @@ from mnistnn.cli.common import (
 )
 
 if TYPE_CHECKING:
+    from mnistnn.core.processes import Team
     from mnistnn.model.metadata import Point
     from mnistnn.training.run import Training
 
@@ -106,6 +107,11 @@ def train(
 
     Options override the recipe. Ctrl-C saves what has been learnt so far to NAME.partial.npz.
     """
+    from mnistnn.core.processes import Team
+
+    team = click.get_current_context().with_resource(closing(Team(threads)))
+    team.warm_up("mnistnn.training.run")  # during our own imports, and while the data is read
+
     from mnistnn.core.files import check_output
     from mnistnn.model.model import load_model
     from mnistnn.model.weights import check_destination
@@ -134,7 +140,7 @@ def train(
         eval_set = None
 
     with _catching_interrupts() as interrupts:
-        _run(training, interrupts)
+        _run(training, team, interrupts)
         findings = training.finish(hurry=lambda: bool(interrupts))
         if not training.finished:
             partial = path.with_name(f"{path.name.removesuffix('.npz')}.partial.npz")
@@ -176,7 +182,7 @@ def train(
         click.echo(f"performance = {performance:.4f}")
 
 
-def _run(training: "Training", interrupts: list[int]) -> None:
+def _run(training: "Training", team: "Team", interrupts: list[int]) -> None:
     recipe, length = training.model.metadata.recipe, training.plan.length
     weights = sum(array.size for array in training.model.network.parameters.values())
     source = Path(training.plan.dataset.source).name
@@ -187,7 +193,7 @@ def _run(training: "Training", interrupts: list[int]) -> None:
     epochs, since_line = -(-length // training.plan.per_epoch), []
     at_last_point = 0
     with progress_bar(length, " images") as advance:
-        for samples, point, epoch_ended in training.run():
+        for samples, point, epoch_ended in training.run(team):
             line = None
             if point:
                 since_line.append((point, samples - at_last_point))

@@ -5,26 +5,25 @@ handing Python's interpreter lock back and forth; a process has a lock of its ow
 afresh on every platform, and unlike `multiprocessing` they never import the user's script.
 """
 
-import io
 import math
-import mmap
 import os
 import pickle
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
-from mnistnn.core.threads import one_blas_thread
+from mnistnn.core.errors import MnistnnError
+from mnistnn.core.shared_memory import SharedMemory
+from mnistnn.core.threads import core_count, one_blas_thread
 from mnistnn.nn.layers import Array
 
-_ALIGNMENT = 64  # bytes: a cache line
 _ASKED, _DONE, _SECONDS = range(3)  # a worker's tally: the tasks asked for and done, and what the last one took
+_NEW_TALLY = np.array([1.0, 0, 0])  # starting up is its first task
 _WATCH = 0.002  # seconds for which a process watches for the other before it sleeps; waking up takes a tenth of that
 _MOST_CREDIT = 0.02  # seconds saved that a worker may lose again
 _FIRST_REST = 0.02  # seconds; it grows fourfold each time until the worker has earned its full credit
@@ -33,69 +32,51 @@ _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OPENBLAS", "MKL", 
 }
 
 
-class SharedMemory:
-    """Has no name on the disk, so nothing is left behind however the program ends."""
+class Team:
+    """The workers of one run, and their memory. With no room, or no leave to start a process, it has none."""
 
-    def __init__(self, size: int, handle: int | str | None = None) -> None:
-        self.size, self._used, self._places = size, 0, dict[int, tuple[Array, int]]()
-        if sys.platform == "win32":
-            self.handle = handle or f"mnistnn-{os.urandom(8).hex()}"
-            self.buffer = mmap.mmap(-1, size, str(self.handle))
-        else:
-            if handle is None:
-                self._file = tempfile.TemporaryFile()  # noqa: SIM115
-                self._file.write(bytes(size))  # a full disk must show now, not as a crash later
-                self._file.flush()
-            self.handle = handle or self._file.fileno()
-            self.buffer = mmap.mmap(int(self.handle), size)
+    def __init__(self, cores: int | None = None) -> None:
+        self.cores, self._workers = cores or core_count(), list[Worker]()
 
-    @classmethod
-    def holding(cls, arrays: list[Array], workers: int = 1) -> "SharedMemory":
-        """Large enough for copies of the arrays."""
-        return cls(sum(array.nbytes + _ALIGNMENT for array in arrays) + workers * _ALIGNMENT)
+    @cached_property
+    def memory(self) -> SharedMemory:
+        return SharedMemory()
 
-    def copy(self, array: Array) -> Array:
-        """The same values in the same memory order, but seen by every worker."""
-        shared = np.ndarray(array.shape, array.dtype, self.buffer, self._used, np.empty_like(array).strides)
-        shared[...] = array
-        self._places[id(shared)] = shared, self._used
-        self._used += -(-array.nbytes // _ALIGNMENT) * _ALIGNMENT
-        return shared
+    def warm_up(self, module: str) -> None:
+        """Starts the first worker now, so that it has imported `module` by the time that it is hired."""
+        with suppress(OSError):
+            if self.cores > 1:
+                self._workers.append(Worker(self.memory, module))
 
-    def dumps(self, value: object) -> bytes:
-        """A pickle in which shared arrays are only pointed to."""
-        places = self._places
+    def hire(self, count: int, room_for: Iterable[Array]) -> list["Worker"]:
+        """Once. Copy the arrays to `memory` next, and then `assign` each worker its tasks."""
+        with suppress(OSError):
+            while len(self._workers) < count:
+                self._workers.append(Worker(self.memory))
+            if count:
+                self.memory.reserve([*room_for, *[_NEW_TALLY] * count])
+                return list(self._workers)
+        self.close()
+        return []
 
-        class Pickler(pickle.Pickler):
-            def persistent_id(self, array: Any) -> Any:
-                return (array.shape, array.dtype, places[id(array)][1], array.strides) if id(array) in places else None
-
-        Pickler(file := io.BytesIO()).dump(value)
-        return file.getvalue()
-
-    def loads(self, pickled: bytes) -> Any:
-        buffer = self.buffer
-
-        class Unpickler(pickle.Unpickler):
-            def persistent_load(self, place: Any) -> Array:
-                shape, dtype, offset, strides = place
-                return np.ndarray(shape, dtype, buffer, offset, strides)
-
-        return Unpickler(io.BytesIO(pickled)).load()
+    def close(self) -> None:
+        while self._workers:
+            self._workers.pop().close()
+        if "memory" in vars(self):
+            self.memory.close()
 
 
 class Worker:
-    """A process that runs `task` each time it is asked. The task takes and leaves all its data in shared memory.
+    """A process that runs one of its tasks each time it is asked. They take and leave all their data in shared memory.
 
     If other programs keep the cores busy, waiting for it can cost more than it saves. It is then left to rest a while.
     """
 
-    def __init__(self, memory: SharedMemory, task: Callable[[], None]) -> None:
-        self._tally = memory.copy(np.array([1.0, 0, 0]))  # starting up is its first task
+    def __init__(self, memory: SharedMemory, module: str = __name__) -> None:
+        self._memory, self._starting, self._rest = memory, True, _FIRST_REST
         self._credit, self._rests_until, self._began = 0.0, 0.0, (time.perf_counter(), time.thread_time())
-        self._starting, self._rest = True, _FIRST_REST
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
+            [sys.executable, "-P", "-c", f"import {module}, {__name__}; {__name__}.serve()"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,  # if the task fails there, the caller does it again and meets the error itself
@@ -103,16 +84,20 @@ class Worker:
             pass_fds=[memory.handle] if isinstance(memory.handle, int) else [],
             start_new_session=True,  # Ctrl-C is for the caller; the worker ends when its input does
         )
-        self._send(pickle.dumps((memory.size, memory.handle, memory.dumps((self._tally, task)))))
+
+    def assign(self, *tasks: Callable[[], None]) -> None:
+        memory = self._memory
+        self._tally = memory.copy(_NEW_TALLY)
+        self._send(pickle.dumps((memory.handle, len(memory.bytes), memory.dumps((self._tally, tasks)))))
 
     def is_idle(self) -> bool:
         if self._starting and self._tally[_DONE]:
             self._starting = not self._receive()
         return not self._starting and time.perf_counter() >= self._rests_until
 
-    def start(self) -> None:
+    def start(self, task: int = 0) -> None:
         self._began = time.perf_counter(), time.thread_time()
-        self._send(b".")
+        self._send(bytes([task]))
         self._tally[_ASKED] += 1
 
     def wait(self) -> bool:
@@ -127,6 +112,11 @@ class Worker:
         elif self._credit > _MOST_CREDIT:
             self._credit, self._rest = _MOST_CREDIT, _FIRST_REST
         return done
+
+    def wait_for_weights(self) -> None:
+        """For a task that changes them, and so cannot be done again."""
+        if not self.wait():
+            raise MnistnnError("A worker process was killed, so nothing was saved. Try again, or with --threads 1.")
 
     def close(self) -> None:
         with suppress(OSError), self._process:
@@ -145,17 +135,18 @@ class Worker:
 
 def serve() -> None:
     """The life of a worker. The pipes keep the two processes in step; the tally only spares them the sleep."""
-    size, handle, pickled = pickle.load(sys.stdin.buffer)
-    tally, task = SharedMemory(size, handle).loads(pickled)
     with one_blas_thread(), np.errstate(all="ignore"):
+        handle, size, pickled = pickle.load(sys.stdin.buffer)
+        (memory := SharedMemory(handle)).open(size)
+        tally, tasks = memory.loads(pickled)
         while True:
             os.write(1, b".")
             tally[_DONE] += 1
             _watch(lambda: tally[_ASKED] > tally[_DONE])
-            if not sys.stdin.buffer.read(1):
+            if not (asked := sys.stdin.buffer.read(1)):
                 return
             began = time.thread_time()
-            task()
+            tasks[asked[0]]()
             tally[_SECONDS] = time.thread_time() - began
 
 

@@ -149,7 +149,7 @@ class Model:
     def _answer(self, pixels: Array, threads: int | None, summarise: Callable[[Array], Array]) -> Array:
         """Runs the network a micro-batch at a time, keeping only a summary of the votes."""
         votes, classes = self.size.votes, len(self.classes)
-        size = 3 * self.size.micro_batch  # with no `backward` to keep values for, more images fit
+        size = 2 * self.size.micro_batch  # with no `backward` to keep values for, more images fit
 
         def run(start: int) -> Array:
             outputs = self.network(batch_last(pixels[start : start + size]))

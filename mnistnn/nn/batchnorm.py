@@ -66,7 +66,7 @@ class RunningStatistics:
         self.moments = np.zeros((3, len(layer.mean)))
 
     def step(self, moments: Array, lr_factor: float = 1.0) -> None:
-        self.moments = self.FADING * self.moments + moments
+        self.moments[:] = self.FADING * self.moments + moments
         count, total, squares = self.moments
         self.layer.mean[:] = total / count
         self.layer.variance[:] = np.maximum(squares / count - (total / count) ** 2, 0)

@@ -1,16 +1,17 @@
 """Sets up the training loop as a recipe says."""
 
 from collections.abc import Generator
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 
 import numpy as np
 
-from mnistnn.core.threads import ThreadPool
+from mnistnn.core.processes import Team
 from mnistnn.model.recipe import Augment
 from mnistnn.nn.schedules import lr_factor
 from mnistnn.training.accumulation import Accumulated
 from mnistnn.training.distortion import Augmented
-from mnistnn.training.loop import Batch, GradientFn, Step, compute_gradients, shuffled_batches, train_loop
+from mnistnn.training.loop import Batch, GradientFn, Step, SupportsStep, compute_gradients, shuffled_batches, train_loop
 from mnistnn.training.mining import OnHardest
 from mnistnn.training.optimizer import NetworkOptimizer
 from mnistnn.training.parallel import InParallel
@@ -22,7 +23,7 @@ WORTH_A_PROCESS = 5e9  # for a whole run
 _WORKERS_WEIGHTS = 200e6  # each worker holds a gradient or two, so a huge network gets fewer
 
 
-def backprop_steps(plan: Plan, rng: np.random.Generator, pool: ThreadPool) -> Generator[Step, None, None]:
+def backprop_steps(plan: Plan, rng: np.random.Generator, team: Team) -> Generator[Step, None, None]:
     recipe, size, loss = plan.model.metadata.recipe, plan.model.size, plan.model.loss
     network, inputs, labels = plan.task
 
@@ -34,18 +35,22 @@ def backprop_steps(plan: Plan, rng: np.random.Generator, pool: ThreadPool) -> Ge
 
     compute: GradientFn = compute_gradients
     if recipe.hardest < 1:
-        # With no `backward` to keep values for, twice as many samples fit in the cache.
-        compute = OnHardest(Accumulated(compute, size.micro_batch), recipe.hardest, 2 * size.micro_batch)
+        compute = OnHardest(Accumulated(compute, size.micro_batch), recipe.hardest, size.micro_batch)
     if recipe.augment != Augment():
         compute = Augmented(compute, recipe.augment)
 
-    with ExitStack() as stack:
-        if (parts := _count_parts(plan)) > 1:
-            compute = parallel = InParallel(compute, -(-plan.batch_size // parts))
-            workers = min(pool.size - 1, parts - 1, int(_WORKERS_WEIGHTS / size.weights))
-            if workers and plan.length * size.multiplications >= WORTH_A_PROCESS:
-                stack.enter_context(parallel.with_workers(workers, network, loss, batch(np.arange(1))))
-        optimizer = NetworkOptimizer(network, recipe.optimizer, recipe.lr, pool)
+    make_optimizer = partial(NetworkOptimizer.of, network, recipe.optimizer, recipe.lr)
+    parts = _count_parts(plan)
+    workers = min(team.cores - 1, parts - 1, int(_WORKERS_WEIGHTS / size.weights))
+    optimizing: AbstractContextManager[SupportsStep]
+    if parts > 1:
+        compute = parallel = InParallel(compute, -(-plan.batch_size // parts))
+    if workers and plan.length * size.multiplications >= WORTH_A_PROCESS:
+        optimizing = parallel.with_workers(team, workers, network, loss, batch(np.arange(1)), make_optimizer)
+    else:
+        team.close()
+        optimizing = nullcontext(make_optimizer())
+    with optimizing as optimizer:
         batches = map(batch, shuffled_batches(len(labels), plan.batch_size, plan.length, rng))
         yield from train_loop(network, loss, optimizer, batches, schedule, rng.spawn(1)[0], compute)
 

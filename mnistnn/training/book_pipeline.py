@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mnistnn.core.errors import MnistnnError
 from mnistnn.core.processes import Worker
 from mnistnn.nn.book import BLOCK, solve_block
 from mnistnn.nn.layers import Array
@@ -76,10 +75,10 @@ def learn(
             D, errors[now], V_change = solve_block(XW[:size] + with_before @ first.D, with_itself[:, :size], V, T, rate)
             V += V_change
 
-        if not helped:
+        if helped:
+            helped.wait_for_weights()
+        else:
             first.catch_up()
-        elif not helped.wait():
-            raise MnistnnError("A worker process was killed, so nothing was saved. Try again, or with --threads 1.")
         if size:
             first.D[:size] = D
     return errors

@@ -1,12 +1,11 @@
 """Feeds a data set to the textbook's rule in `nn.book`: one update for each image."""
 
 from collections.abc import Generator
-from contextlib import ExitStack, suppress
 
 import numpy as np
 
-from mnistnn.core.processes import SharedMemory, Worker
-from mnistnn.core.threads import ThreadPool
+from mnistnn.core.processes import Team
+from mnistnn.core.threads import thread_pool
 from mnistnn.data.augmentation import augment
 from mnistnn.model.recipe import Augment
 from mnistnn.model.textbook import read_matrices, write_matrices
@@ -21,7 +20,7 @@ _CHUNK_PIXELS = 4096 * 784  # learnt between two looks at the weights
 _PIECE = 256  # images that a thread distorts at a time
 
 
-def book_steps(plan: Plan, rng: np.random.Generator, pool: ThreadPool) -> Generator[Step, None, None]:
+def book_steps(plan: Plan, rng: np.random.Generator, team: Team) -> Generator[Step, None, None]:
     recipe, network, images = plan.model.metadata.recipe, plan.model.network, plan.train.images
     W, V = read_matrices(network)
     size, distorted = max(1, _CHUNK_PIXELS // images[0].size // BLOCK) * BLOCK, recipe.augment != Augment()
@@ -41,12 +40,11 @@ def book_steps(plan: Plan, rng: np.random.Generator, pool: ThreadPool) -> Genera
     # class. MNIST is well mixed, and keeps the order in which the book takes it.
     mixed = recipe.data.source == "mnist" and not (recipe.data.per_class or recipe.data.drawn)
     order = np.arange(len(images)) if mixed else rng.permutation(len(images))
-    with ExitStack() as stack:
-        if pool.size > 1 and plan.length * plan.model.size.multiplications >= WORTH_A_PROCESS:
-            with suppress(OSError):  # no room, or no leave to start a process: then all the work is ours
-                memory = SharedMemory.holding(first.arrays)
-                first = FirstLayer(first.scale, *map(memory.copy, first.arrays))
-                stack.callback((worker := Worker(memory, first.catch_up)).close)
+    worth_it = team.cores > 1 and plan.length * plan.model.size.multiplications >= WORTH_A_PROCESS
+    for worker in team.hire(int(worth_it), first.arrays):
+        first = FirstLayer(first.scale, *map(team.memory.copy, first.arrays))
+        worker.assign(first.catch_up)
+    with thread_pool(team.cores) as pool:
         for epoch in range(plan.epochs):
             for start in range(0, len(images), size):
                 chosen = order[start : start + size]

@@ -1,9 +1,11 @@
 """Gives each parameter of a network the optimizer that a recipe asks for."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from mnistnn.core.threads import ThreadPool
+import numpy as np
+
 from mnistnn.model import recipe
 from mnistnn.nn.batchnorm import BatchNorm, RunningStatistics
 from mnistnn.nn.layers import Array, Gradients
@@ -11,7 +13,6 @@ from mnistnn.nn.optimizers import SGD, AdamW, Muon, Optimizer
 from mnistnn.nn.sequential import Sequential
 
 _BAND = 80_000  # weights that are updated at a time, so that they stay in the cache
-_WORTH_A_THREAD = 400_000  # weights
 
 
 class _Part(NamedTuple):
@@ -21,28 +22,47 @@ class _Part(NamedTuple):
     rows: slice
     optimizer: Optimizer | RunningStatistics
 
+    @property
+    def state(self) -> list[Array]:
+        return [value for key, value in vars(self.optimizer).items() if key != "weight" and np.ndim(value)]
 
+    @property
+    def microseconds(self) -> float:
+        """A rough guess, for sharing out the work."""
+        size = self.state[0].size
+        return 70 + size / 125 if isinstance(self.optimizer, Muon) else 15 + size / 500
+
+
+@dataclass
 class NetworkOptimizer:
-    def __init__(self, network: Sequential, settings: recipe.Optimizer, lr: float, pool: ThreadPool) -> None:
-        self.pool = pool if sum(array.size for array in network.parameters.values()) > _WORTH_A_THREAD else None
-        self.parts: list[_Part] = []
-        head = output_layers(network).parameters
-        # The largest first, so that the threads finish together.
-        for name, array in sorted(network.parameters.items(), key=lambda item: -item[1].size):
-            self.parts += _parts(name, array, settings, lr, hidden=name not in head)
+    parts: list[_Part]
+
+    @classmethod
+    def of(cls, network: Sequential, settings: recipe.Optimizer, lr: float) -> "NetworkOptimizer":
+        head, parts = output_layers(network).parameters, list[_Part]()
+        for name, array in network.parameters.items():
+            parts += _parts(name, array, settings, lr, hidden=name not in head)
         for layer in network.walk():
             if isinstance(layer, BatchNorm):
-                self.parts.append(_Part(f"{layer.name}.moments", slice(None), RunningStatistics(layer)))
+                parts.append(_Part(f"{layer.name}.moments", slice(None), RunningStatistics(layer)))
+        return cls(parts)
 
     def step(self, gradients: Gradients, lr_factor: float) -> None:
-        def update(part: _Part) -> None:
-            part.optimizer.step(gradients[part.name][part.rows], lr_factor)
+        for name, rows, optimizer in self.parts:
+            optimizer.step(gradients[name][rows], lr_factor)
 
-        if self.pool:
-            self.pool.map(update, self.parts)
-        else:
-            for part in self.parts:
-                update(part)
+    def divided(self, count: int) -> list["NetworkOptimizer"]:
+        """Into shares that take about equally long."""
+        shares = [NetworkOptimizer([]) for _ in range(count)]
+        for part in sorted(self.parts, key=lambda part: -part.microseconds):
+            min(shares, key=lambda share: sum(each.microseconds for each in share.parts)).parts.append(part)
+        return shares
+
+    def go_on_after(self, updates: int) -> None:
+        """Another process may have made some of them. All else that an optimizer remembers is in arrays."""
+        for part in self.parts:
+            if isinstance(part.optimizer, AdamW):
+                part.optimizer.t = updates
 
 
 def output_layers(network: Sequential) -> Sequential:

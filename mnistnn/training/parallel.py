@@ -1,21 +1,25 @@
-"""The parts of a batch side by side, one in this process and the others in workers that share the weights.
+"""A step on several cores, in this process and in workers that share the weights.
 
+Each computes the gradients of a part of the batch, and then updates its share of the arrays.
 The cuts ignore how many cores there are, each part has its own random numbers, and the gradients
-are added in order. So it changes nothing who computes a part, and if no worker is ready, we do.
+are added in order. So it changes nothing who does what, and if no worker is ready, we do.
 """
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from mnistnn.core.processes import SharedMemory, Worker
-from mnistnn.nn.layers import Array, Layer
+from mnistnn.core.processes import Team, Worker
+from mnistnn.nn.layers import Array, Gradients, Layer
 from mnistnn.nn.losses import Loss
 from mnistnn.training.accumulation import add_up, split
-from mnistnn.training.loop import Batch, GradientFn, Step
+from mnistnn.training.loop import Batch, GradientFn, Step, SupportsStep
+from mnistnn.training.optimizer import NetworkOptimizer
+
+_ANSWER, _UPDATE = range(2)  # a worker's tasks
 
 
 @dataclass
@@ -25,6 +29,8 @@ class _Mailbox:
     job: Array  # the part's number of samples, and its seed
     batch: Batch
     step: Step
+    share: NetworkOptimizer  # of the arrays that this worker updates
+    schedule: Array  # the update's share of the learning rate, and the number of updates before it
 
     def post(self, part: Batch, seed: int) -> None:
         self.job[:] = count, _ = len(part.labels), seed
@@ -40,6 +46,16 @@ class _Mailbox:
 
     def collect(self) -> Step:
         return Step(self.step.losses[: self.job[0]], self.step.right[: self.job[0]], self.step.gradients)
+
+    def post_update(self, gradients: Gradients, lr_factor: float, updates: int) -> None:
+        self.schedule[:] = lr_factor, updates
+        for name, rows, _ in self.share.parts:
+            self.step.gradients[name][rows] = gradients[name][rows]
+
+    def update(self) -> None:
+        lr_factor, updates = self.schedule.tolist()
+        self.share.go_on_after(int(updates))
+        self.share.step(self.step.gradients, lr_factor)
 
 
 class InParallel:
@@ -58,7 +74,7 @@ class InParallel:
             now, jobs = jobs[: 1 + len(idle)], jobs[1 + len(idle) :]
             for (worker, mailbox), job in zip(idle, now[1:], strict=True):
                 mailbox.post(*job)
-                worker.start()
+                worker.start(_ANSWER)
             for (part, seed), helper in zip(now, [None, *idle], strict=True):
                 if helper and helper[0].wait():
                     yield helper[1].collect()
@@ -66,34 +82,55 @@ class InParallel:
                     yield self.compute_gradients(network, loss, part, np.random.default_rng(seed))
 
     @contextmanager
-    def with_workers(self, count: int, network: Layer, loss: Loss, example: Batch) -> Iterator[None]:
-        """Meanwhile the network's arrays lie in shared memory, so make its optimizer inside the block."""
+    def with_workers(
+        self,
+        team: Team,
+        count: int,
+        network: Layer,
+        loss: Loss,
+        example: Batch,
+        make_optimizer: Callable[[], NetworkOptimizer],
+    ) -> Iterator[SupportsStep]:
+        """Gives the optimizer, which must be made once the network's arrays lie in shared memory."""
         part = example.take(np.arange(self.part_size) % len(example.labels))
         step = self.compute_gradients(network, loss, part, np.random.default_rng(0))  # shows the result's arrays
-        mail = [np.zeros(2, np.int64), part.inputs, part.labels, step.losses, step.right, *step.gradients.values()]
-        with ExitStack() as stack:
-            with suppress(OSError):  # no room, or no leave to start a process: then all the parts are ours
-                memory = SharedMemory.holding([*network.arrays.values(), *mail * count], count)
-                stack.enter_context(_moved(network, memory))
-                for _ in range(count):
-                    job, inputs, labels, losses, right, *gradients = map(memory.copy, mail)
-                    result = Step(losses, right, dict(zip(step.gradients, gradients, strict=True)))
-                    mailbox = _Mailbox(job, Batch(inputs, labels, part.weight), result)
-                    worker = Worker(memory, partial(mailbox.answer, self.compute_gradients, network, loss))
-                    stack.callback(worker.close)
-                    self.workers.append((worker, mailbox))
-            yield
+        mail = [np.zeros(2, int), np.zeros(2), part.inputs, part.labels, step.losses, step.right]
+        mail += step.gradients.values()
+        states = [
+            state for share in make_optimizer().divided(1 + count)[1:] for each in share.parts for state in each.state
+        ]
+        if not (workers := team.hire(count, [*network.arrays.values(), *states, *mail * count])):
+            yield make_optimizer()
+            return
+        with team.memory.hosting(network.walk()), ExitStack() as stack:
+            own, *shares = make_optimizer().divided(1 + count)
+            for worker, share in zip(workers, shares, strict=True):
+                stack.enter_context(team.memory.hosting(each.optimizer for each in share.parts))
+                job, schedule, inputs, labels, losses, right, *gradients = map(team.memory.copy, mail)
+                result = Step(losses, right, dict(zip(step.gradients, gradients, strict=True)))
+                mailbox = _Mailbox(job, Batch(inputs, labels, part.weight), result, share, schedule)
+                worker.assign(partial(mailbox.answer, self.compute_gradients, network, loss), mailbox.update)
+                self.workers.append((worker, mailbox))
+            yield _SharedOptimizer(own, self.workers)
 
 
-@contextmanager
-def _moved(network: Layer, memory: SharedMemory) -> Iterator[None]:
-    fields = [(layer, *field) for layer in network.walk() for field in vars(layer).items()]
-    arrays = [(layer, key, array) for layer, key, array in fields if isinstance(array, np.ndarray)]
-    for layer, key, array in arrays:
-        setattr(layer, key, memory.copy(array))
-    try:
-        yield
-    finally:
-        for layer, key, array in arrays:
-            array[...] = getattr(layer, key)
-            setattr(layer, key, array)
+@dataclass
+class _SharedOptimizer:
+    own: NetworkOptimizer
+    workers: list[tuple[Worker, _Mailbox]]
+    updates: int = 0
+
+    def step(self, gradients: Gradients, lr_factor: float) -> None:
+        busy = []
+        for worker, mailbox in self.workers:
+            if mailbox.share.parts and worker.is_idle():
+                mailbox.post_update(gradients, lr_factor, self.updates)
+                worker.start(_UPDATE)
+                busy.append(worker)
+            else:
+                mailbox.share.go_on_after(self.updates)
+                mailbox.share.step(gradients, lr_factor)
+        self.own.step(gradients, lr_factor)
+        for worker in busy:
+            worker.wait_for_weights()
+        self.updates += 1

@@ -11,8 +11,9 @@ from msgspec.structs import replace
 
 from mnistnn.core.errors import MnistnnError, warn
 from mnistnn.core.pixels import PixelRange
+from mnistnn.core.processes import Team
 from mnistnn.core.progress import notebook_progress_bar
-from mnistnn.core.threads import thread_pool
+from mnistnn.core.threads import one_blas_thread
 from mnistnn.data.dataset import Dataset, Split
 from mnistnn.data.sources import load_data
 from mnistnn.model.metadata import Point, Run
@@ -83,11 +84,13 @@ class Training:
     def finished(self) -> bool:
         return self.samples == self.plan.length or self.goal.all_right_at is not None
 
-    def run(self) -> Iterator[Progress]:
+    def run(self, team: Team | None = None) -> Iterator[Progress]:
+        """`team` is one that has warmed up already."""
         began, recipe, curves = time.perf_counter(), self.model.metadata.recipe, Curves(self.plan, self.threads)
         book = recipe.optimizer.type == "book"
         rule = book_steps if book else backprop_steps
-        with thread_pool(self.threads) as pool, closing(rule(self.plan, self.rng, pool)) as steps:
+        team = team or Team(self.threads)
+        with one_blas_thread(), closing(team), closing(rule(self.plan, self.rng, team)) as steps:
             while not self.finished:
                 with np.errstate(all="ignore"):  # an overflow shows in the loss, which is checked
                     step = next(steps)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mnistnn.core.files import write_whole
-from mnistnn.core.threads import thread_pool
+from mnistnn.core.threads import one_blas_thread
 from mnistnn.data.pages.glyphs import Alphabet
 from mnistnn.data.pages.patches import Patch, random_patches
 from mnistnn.data.pages.strips import Strip, random_strips
@@ -56,8 +56,8 @@ def train_network(network: Sequential, lesson: Lesson, alphabet: Alphabet, rng: 
     def schedule(seen: float) -> float:
         return min(seen / (50 * _BATCH), 1 - seen / lesson.examples)
 
-    with thread_pool(1) as pool:
-        optimizer = NetworkOptimizer(network, lesson.optimizer, lesson.lr, pool)
+    with one_blas_thread():
+        optimizer = NetworkOptimizer.of(network, lesson.optimizer, lesson.lr)
         gradients = Accumulated(compute_gradients, _MICRO_BATCH)
         yield from train_loop(network, lesson.loss, optimizer, batches(), schedule, rng, gradients)
 
