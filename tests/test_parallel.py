@@ -44,7 +44,8 @@ def test_an_update_is_the_same_whoever_makes_it(mnist, monkeypatch, recipe, kind
         parallel.with_workers(team, 2, shared.network, shared.loss, batch, optimizer_of(shared)) as optimizer,
     ):
         until(lambda: all(worker.is_idle() for worker, _ in parallel.workers))
-        monkeypatch.setattr(processes.Worker, "is_idle", lambda worker: resting.random() < 0.5)
+        monkeypatch.setattr(processes.Worker, "is_gaining", lambda worker: resting.random() < 0.5)
+        monkeypatch.setattr("mnistnn.training.parallel._WORTH_A_MESSAGE", 0)
         for turn in range(8):
             step = compute_gradients(alone.network, alone.loss, batch, np.random.default_rng(turn))
             for each in plain, optimizer:

@@ -95,6 +95,10 @@ class Worker:
             self._starting = not self._receive()
         return not self._starting and time.perf_counter() >= self._rests_until
 
+    def is_gaining(self) -> bool:
+        """Whether it has saved time of late. A short task is no way to find out, since it may have to wake up."""
+        return self._credit > 0
+
     def start(self, task: int = 0) -> None:
         self._began = time.perf_counter(), time.thread_time()
         self._send(bytes([task]))

@@ -22,6 +22,11 @@ class Size:
     votes: int = 1  # the samples that one image becomes
 
     @property
+    def work(self) -> int:
+        """Of one image's forward pass, in multiplications. Storing a value takes about as long as ten."""
+        return self.multiplications + 10 * self.values
+
+    @property
     def micro_batch(self) -> int:
         """How many images go through the network at once.
 
@@ -29,8 +34,8 @@ class Size:
         More divide the cost of each NumPy call, and of reading the weights, among more images. The
         number depends on the network alone, so the result is the same for any number of threads.
         """
-        work = max(self.multiplications, 1)
-        wanted = max(25_000_000 / work, 400 * self.weights / work, 64 if work < 8_000_000 else 32)
+        products = max(self.multiplications, 1)
+        wanted = max(25_000_000 / products, 400 * self.weights / products, 64 if products < 8_000_000 else 32)
         return max(1, min(2 ** round(math.log2(wanted)), 256, limits.ACTIVATIONS // 2 // self.values))
 
 

@@ -1,7 +1,6 @@
 """Sets up the training loop as a recipe says."""
 
 from collections.abc import Generator
-from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 import numpy as np
@@ -11,15 +10,15 @@ from mnistnn.model.recipe import Augment
 from mnistnn.nn.schedules import lr_factor
 from mnistnn.training.accumulation import Accumulated
 from mnistnn.training.distortion import Augmented
-from mnistnn.training.loop import Batch, GradientFn, Step, SupportsStep, compute_gradients, shuffled_batches, train_loop
+from mnistnn.training.loop import Batch, GradientFn, Step, compute_gradients, shuffled_batches, train_loop
 from mnistnn.training.mining import OnHardest
 from mnistnn.training.optimizer import NetworkOptimizer
 from mnistnn.training.parallel import InParallel
 from mnistnn.training.plan import Plan
 
-# In multiplications of the forward pass:
+# Amounts of `Size.work`:
 _WORTH_TWO_PARTS = 15e6  # for one batch
-WORTH_A_PROCESS = 5e9  # for a whole run
+_WORTH_A_PROCESS = 5e9  # for a whole run
 _WORKERS_WEIGHTS = 200e6  # each worker holds a gradient or two, so a huge network gets fewer
 
 
@@ -39,25 +38,23 @@ def backprop_steps(plan: Plan, rng: np.random.Generator, team: Team) -> Generato
     if recipe.augment != Augment():
         compute = Augmented(compute, recipe.augment)
 
-    make_optimizer = partial(NetworkOptimizer.of, network, recipe.optimizer, recipe.lr)
     parts = _count_parts(plan)
-    workers = min(team.cores - 1, parts - 1, int(_WORKERS_WEIGHTS / size.weights))
-    optimizing: AbstractContextManager[SupportsStep]
-    if parts > 1:
-        compute = parallel = InParallel(compute, -(-plan.batch_size // parts))
-    if workers and plan.length * size.multiplications >= WORTH_A_PROCESS:
-        optimizing = parallel.with_workers(team, workers, network, loss, batch(np.arange(1)), make_optimizer)
-    else:
-        team.close()
-        optimizing = nullcontext(make_optimizer())
-    with optimizing as optimizer:
-        batches = map(batch, shuffled_batches(len(labels), plan.batch_size, plan.length, rng))
+    parallel = InParallel(compute, -(-plan.batch_size // parts))
+    workers = count_workers(plan, team, most=min(parts - 1, int(_WORKERS_WEIGHTS / size.weights)))
+    make_optimizer = partial(NetworkOptimizer.of, network, recipe.optimizer, recipe.lr)
+    batches = map(batch, shuffled_batches(len(labels), plan.batch_size, plan.length, rng))
+    with parallel.with_workers(team, workers, network, loss, batch(np.arange(1)), make_optimizer) as optimizer:
+        compute = parallel if parts > 1 else compute
         yield from train_loop(network, loss, optimizer, batches, schedule, rng.spawn(1)[0], compute)
+
+
+def count_workers(plan: Plan, team: Team, most: int) -> int:
+    return min(team.cores - 1, most) if plan.length * plan.model.size.work >= _WORTH_A_PROCESS else 0
 
 
 def _count_parts(plan: Plan) -> int:
     """Of each batch. A part is distorted and mined by itself, and leaves one micro-batch to go backwards."""
     size = plan.model.size
     parts = -(-plan.batch_size // round(size.micro_batch / plan.model.metadata.recipe.hardest))
-    worth_sharing = plan.batch_size * size.multiplications >= _WORTH_TWO_PARTS
+    worth_sharing = plan.batch_size * size.work >= _WORTH_TWO_PARTS
     return min(parts + parts % 2 * worth_sharing, plan.batch_size)  # cores come in even numbers

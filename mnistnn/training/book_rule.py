@@ -11,7 +11,7 @@ from mnistnn.model.recipe import Augment
 from mnistnn.model.textbook import read_matrices, write_matrices
 from mnistnn.nn.book import BLOCK
 from mnistnn.nn.layers import Array
-from mnistnn.training.backprop import WORTH_A_PROCESS
+from mnistnn.training.backprop import count_workers
 from mnistnn.training.book_pipeline import FirstLayer, learn
 from mnistnn.training.loop import Step
 from mnistnn.training.plan import Plan
@@ -40,8 +40,7 @@ def book_steps(plan: Plan, rng: np.random.Generator, team: Team) -> Generator[St
     # class. MNIST is well mixed, and keeps the order in which the book takes it.
     mixed = recipe.data.source == "mnist" and not (recipe.data.per_class or recipe.data.drawn)
     order = np.arange(len(images)) if mixed else rng.permutation(len(images))
-    worth_it = team.cores > 1 and plan.length * plan.model.size.multiplications >= WORTH_A_PROCESS
-    for worker in team.hire(int(worth_it), first.arrays):
+    for worker in team.hire(count_workers(plan, team, most=1), first.arrays):
         first = FirstLayer(first.scale, *map(team.memory.copy, first.arrays))
         worker.assign(first.catch_up)
     with thread_pool(team.cores) as pool:

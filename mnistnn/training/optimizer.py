@@ -21,16 +21,11 @@ class _Part(NamedTuple):
     name: str
     rows: slice
     optimizer: Optimizer | RunningStatistics
+    microseconds: float  # that a step takes: a rough guess, for sharing out the work
 
     @property
     def state(self) -> list[Array]:
         return [value for key, value in vars(self.optimizer).items() if key != "weight" and np.ndim(value)]
-
-    @property
-    def microseconds(self) -> float:
-        """A rough guess, for sharing out the work."""
-        size = self.state[0].size
-        return 70 + size / 125 if isinstance(self.optimizer, Muon) else 15 + size / 500
 
 
 @dataclass
@@ -44,18 +39,22 @@ class NetworkOptimizer:
             parts += _parts(name, array, settings, lr, hidden=name not in head)
         for layer in network.walk():
             if isinstance(layer, BatchNorm):
-                parts.append(_Part(f"{layer.name}.moments", slice(None), RunningStatistics(layer)))
+                parts.append(_Part(f"{layer.name}.moments", slice(None), RunningStatistics(layer), 10))
         return cls(parts)
 
+    @property
+    def microseconds(self) -> float:
+        return sum(part.microseconds for part in self.parts)
+
     def step(self, gradients: Gradients, lr_factor: float) -> None:
-        for name, rows, optimizer in self.parts:
+        for name, rows, optimizer, _ in self.parts:
             optimizer.step(gradients[name][rows], lr_factor)
 
     def divided(self, count: int) -> list["NetworkOptimizer"]:
         """Into shares that take about equally long."""
         shares = [NetworkOptimizer([]) for _ in range(count)]
         for part in sorted(self.parts, key=lambda part: -part.microseconds):
-            min(shares, key=lambda share: sum(each.microseconds for each in share.parts)).parts.append(part)
+            min(shares, key=lambda share: share.microseconds).parts.append(part)
         return shares
 
     def go_on_after(self, updates: int) -> None:
@@ -74,14 +73,16 @@ def output_layers(network: Sequential) -> Sequential:
 def _parts(name: str, array: Array, settings: recipe.Optimizer, lr: float, hidden: bool) -> Iterator[_Part]:
     momentum, decay = settings.momentum, settings.decay if array.ndim > 1 else 0.0
     if settings.type == "muon" and hidden and array.ndim > 1:
-        yield _Part(name, slice(None), Muon(array, lr, momentum, decay))
+        yield _Part(name, slice(None), Muon(array, lr, momentum, decay), 70 + array.size / 125)
         return
     # SGD and AdamW treat each weight by itself, so a large array can be done in bands of rows.
     bands = -(-array.size // _BAND)
     height = -(-len(array) // bands)
     for rows in (slice(top, top + height) for top in range(0, len(array), height)):
+        optimizer: Optimizer
         if settings.type == "sgd":
-            yield _Part(name, rows, SGD(array[rows], lr, momentum, decay))
+            optimizer = SGD(array[rows], lr, momentum, decay)
         else:
             adam_lr = settings.adam_lr if settings.type == "muon" else lr
-            yield _Part(name, rows, AdamW(array[rows], adam_lr, momentum, decay, settings.beta2))
+            optimizer = AdamW(array[rows], adam_lr, momentum, decay, settings.beta2)
+        yield _Part(name, rows, optimizer, 15 + array[rows].size / 500)

@@ -20,6 +20,7 @@ from mnistnn.training.loop import Batch, GradientFn, Step, SupportsStep
 from mnistnn.training.optimizer import NetworkOptimizer
 
 _ANSWER, _UPDATE = range(2)  # a worker's tasks
+_WORTH_A_MESSAGE = 100  # microseconds
 
 
 @dataclass
@@ -49,7 +50,7 @@ class _Mailbox:
 
     def post_update(self, gradients: Gradients, lr_factor: float, updates: int) -> None:
         self.schedule[:] = lr_factor, updates
-        for name, rows, _ in self.share.parts:
+        for name, rows, *_ in self.share.parts:
             self.step.gradients[name][rows] = gradients[name][rows]
 
     def update(self) -> None:
@@ -92,14 +93,17 @@ class InParallel:
         make_optimizer: Callable[[], NetworkOptimizer],
     ) -> Iterator[SupportsStep]:
         """Gives the optimizer, which must be made once the network's arrays lie in shared memory."""
-        part = example.take(np.arange(self.part_size) % len(example.labels))
-        step = self.compute_gradients(network, loss, part, np.random.default_rng(0))  # shows the result's arrays
-        mail = [np.zeros(2, int), np.zeros(2), part.inputs, part.labels, step.losses, step.right]
-        mail += step.gradients.values()
-        states = [
-            state for share in make_optimizer().divided(1 + count)[1:] for each in share.parts for state in each.state
-        ]
-        if not (workers := team.hire(count, [*network.arrays.values(), *states, *mail * count])):
+        workers = []
+        if count:
+            part = example.take(np.arange(self.part_size) % len(example.labels))
+            step = self.compute_gradients(network, loss, part, np.random.default_rng(0))  # shows the result's arrays
+            mail = [np.zeros(2, int), np.zeros(2), part.inputs, part.labels, step.losses, step.right]
+            mail += step.gradients.values()
+            _, *shares = make_optimizer().divided(1 + count)
+            states = [state for share in shares for each in share.parts for state in each.state]
+            workers = team.hire(count, [*network.arrays.values(), *states, *mail * count])
+        if not workers:
+            team.close()
             yield make_optimizer()
             return
         with team.memory.hosting(network.walk()), ExitStack() as stack:
@@ -123,7 +127,7 @@ class _SharedOptimizer:
     def step(self, gradients: Gradients, lr_factor: float) -> None:
         busy = []
         for worker, mailbox in self.workers:
-            if mailbox.share.parts and worker.is_idle():
+            if worker.is_gaining() and mailbox.share.microseconds > _WORTH_A_MESSAGE:
                 mailbox.post_update(gradients, lr_factor, self.updates)
                 worker.start(_UPDATE)
                 busy.append(worker)
