@@ -52,17 +52,17 @@ def commands(folder):
     yield "`--config`", "Accuracy", "Seconds", "Peer", "Accuracy", "Seconds", "Ratio"
     races = {
         "book": {
-            "JAX, same rule": {"": peer("jax_book.py", 3)},
+            "JAX, same rule": {"": peer("jax_book.py", 5)},
             "The book's own loop in NumPy": {"": peer("plain_loop.py", 1)},
         },
         "dense": {
-            "PyTorch, another recipe: 5 epochs of Adam": pytorch(RECIPES / "plain-dense.toml", 3),
+            "PyTorch, another recipe: 5 epochs of Adam": pytorch(RECIPES / "plain-dense.toml", 5),
             "scikit-learn, likewise": {"": peer("sklearn_dense.py", 2)},
-            "PyTorch, same recipe": pytorch("dense", 2),
+            "PyTorch, same recipe": pytorch("dense", 3),
         },
         "fast": {
-            "PyTorch, another recipe: the record": pytorch(RECIPES / "record.toml", 3),
-            "PyTorch, same recipe": pytorch("fast", 2),
+            "PyTorch, another recipe: the record": pytorch(RECIPES / "record.toml", 5),
+            "PyTorch, same recipe": pytorch("fast", 3),
         },
         "accurate": {"PyTorch, same recipe": pytorch("accurate", 1)},
     }
@@ -82,7 +82,7 @@ def loops(folder):
     yield "Recipe", "Seconds", "PyTorch", "Ratio", *("In bfloat16", "Ratio") * HAS_BFLOAT16
     untuned = [RECIPES / f"{name}.toml" for name in ("record", "deep-dense", "keras-convnet", "pytorch-example")]
     for config, samples in [*((path, 30_000) for path in untuned), ("lenet5", 30_000), ("resnet", 15_000)]:
-        contenders = {"ours": ours(config, 2, "--set", f"samples={samples}")} | pytorch(config, 2, "--samples", samples)
+        contenders = {"ours": ours(config, 3, "--set", f"samples={samples}")} | pytorch(config, 3, "--samples", samples)
         own, *peers = (result.loop for result in interleave(contenders, folder).values())
         cells = [cell for seconds in peers for cell in (f"{seconds:.2f}", f"{seconds / own:.2f}×")]
         yield f"`{Path(config).stem}`, {samples:,} images", f"{own:.2f}", *cells
@@ -152,10 +152,11 @@ def lessons(folder):
 
 
 def long(folder):
-    yield "`--config`", "Accuracy, seed by seed", "Minutes on one core"
+    yield "`--config`", "Accuracy, seed by seed", "Minutes"
     for config, seeds in (("resnet", 3), ("fashion", 1), ("fashion-resnet", 1)):
-        runs = [run_once(list(map(str, words)), folder) for words in ours(config, seeds, "--threads", 1)]
-        yield f"`{config}`", ", ".join(f"{run.accuracy:.2%}" for run in runs), f"{runs[-1].process / 60:.0f}"
+        runs = [run_once(list(map(str, words)), folder) for words in ours(config, seeds)]
+        accuracies, minutes = zip(*((f"{run.accuracy:.2%}", f"{run.process / 60:.1f}") for run in runs), strict=True)
+        yield f"`{config}`", ", ".join(accuracies), ", ".join(minutes)
 
 
 def markdown(header, *rows):
