@@ -38,6 +38,7 @@ def optimizer_of(model):
 def test_an_update_is_the_same_whoever_makes_it(mnist, monkeypatch, recipe, kind):
     alone, shared = (Training.prepare(recipe, mnist, per_class=3, **{"optimizer.type": kind}).model for _ in range(2))
     batch, parallel = Batch(mnist.train.images[:8], mnist.train.labels[:8], 1 / 8), InParallel(compute_gradients, 4)
+    monkeypatch.setattr("mnistnn.training.shared_update._WORTH_A_MESSAGE", 0)
     plain, resting = optimizer_of(alone)(), np.random.default_rng(0)
     with (
         closing(processes.Team()) as team,
@@ -45,12 +46,11 @@ def test_an_update_is_the_same_whoever_makes_it(mnist, monkeypatch, recipe, kind
     ):
         until(lambda: all(worker.is_idle() for worker, _ in parallel.workers))
         monkeypatch.setattr(processes.Worker, "is_gaining", lambda worker: resting.random() < 0.5)
-        monkeypatch.setattr("mnistnn.training.parallel._WORTH_A_MESSAGE", 0)
         for turn in range(8):
             step = compute_gradients(alone.network, alone.loss, batch, np.random.default_rng(turn))
             for each in plain, optimizer:
                 each.step(step.gradients, 1 - turn / 8)
-        assert all(mailbox.schedule.any() for _, mailbox in parallel.workers)
+        assert all(share.job.any() for _, share, _ in optimizer.shares)
     for name, array in alone.network.arrays.items():
         assert np.array_equal(array, shared.network.arrays[name]), name
 

@@ -48,7 +48,7 @@ def test_parts_and_a_short_last_batch_add_up_to_the_plain_gradient(mnist, hardes
         p = np.exp(x @ W.T + b)
         p /= p.sum(axis=1, keepdims=True)
         error = (p - np.eye(10)[wanted]) / 1536
-        for part in np.array_split(np.arange(len(batch)), max(1, len(batch) // 512)):  # each is mined by itself
+        for part in np.array_split(np.arange(len(batch)), max(1, len(batch) // 384)):  # each is mined by itself
             kept = max(np.ceil(hardest * len(part)), 4 * (p[part].argmax(axis=1) != wanted[part]).sum())
             easy = part[np.argsort(p[part, wanted[part]])[int(kept) :]]
             error[easy], left_out = 0, left_out + len(easy)

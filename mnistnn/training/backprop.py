@@ -16,9 +16,8 @@ from mnistnn.training.optimizer import NetworkOptimizer
 from mnistnn.training.parallel import InParallel
 from mnistnn.training.plan import Plan
 
-# Amounts of `Size.work`:
-_WORTH_TWO_PARTS = 15e6  # for one batch
-_WORTH_A_PROCESS = 5e9  # for a whole run
+_WORTH_TWO_PARTS = 15e6  # of `Size.work`, in one batch
+_WORTH_A_PROCESS = 5e9  # likewise, in a whole run
 _WORKERS_WEIGHTS = 200e6  # each worker holds a gradient or two, so a huge network gets fewer
 
 

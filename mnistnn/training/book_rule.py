@@ -25,7 +25,7 @@ def book_steps(plan: Plan, rng: np.random.Generator, team: Team) -> Generator[St
     W, V = read_matrices(network)
     size, distorted = max(1, _CHUNK_PIXELS // images[0].size // BLOCK) * BLOCK, recipe.augment != Augment()
     room = np.empty((min(size, len(images)), images[0].size), W.dtype if distorted else images.dtype)
-    first, worker = FirstLayer.of(W, recipe.input.scale, network.arrays["input.offset"], room), None
+    first = FirstLayer.of(W, recipe.input.scale, network.arrays["input.offset"], room)
     overlaps: dict[int, list[Array]] = {}
 
     def pixels_of(chosen: Array) -> Array:
@@ -40,7 +40,7 @@ def book_steps(plan: Plan, rng: np.random.Generator, team: Team) -> Generator[St
     # class. MNIST is well mixed, and keeps the order in which the book takes it.
     mixed = recipe.data.source == "mnist" and not (recipe.data.per_class or recipe.data.drawn)
     order = np.arange(len(images)) if mixed else rng.permutation(len(images))
-    for worker in team.hire(count_workers(plan, team, most=1), first.arrays):
+    if worker := next(iter(team.hire(count_workers(plan, team, most=1), first.arrays)), None):
         first = FirstLayer(first.scale, *map(team.memory.copy, first.arrays))
         worker.assign(first.catch_up)
     with thread_pool(team.cores) as pool:

@@ -1,8 +1,7 @@
-"""A step on several cores, in this process and in workers that share the weights.
+"""The parts of a batch side by side, one in this process and the others in workers that share the weights.
 
-Each computes the gradients of a part of the batch, and then updates its share of the arrays.
 The cuts ignore how many cores there are, each part has its own random numbers, and the gradients
-are added in order. So it changes nothing who does what, and if no worker is ready, we do.
+are added in order. So it changes nothing who computes a part, and if no worker is ready, we do.
 """
 
 from collections.abc import Callable, Iterator
@@ -13,14 +12,12 @@ from functools import partial
 import numpy as np
 
 from mnistnn.core.processes import Team, Worker
-from mnistnn.nn.layers import Array, Gradients, Layer
+from mnistnn.nn.layers import Array, Layer
 from mnistnn.nn.losses import Loss
 from mnistnn.training.accumulation import add_up, split
 from mnistnn.training.loop import Batch, GradientFn, Step, SupportsStep
 from mnistnn.training.optimizer import NetworkOptimizer
-
-_ANSWER, _UPDATE = range(2)  # a worker's tasks
-_WORTH_A_MESSAGE = 100  # microseconds
+from mnistnn.training.shared_update import Share, SharedOptimizer, divide, state_of
 
 
 @dataclass
@@ -30,8 +27,6 @@ class _Mailbox:
     job: Array  # the part's number of samples, and its seed
     batch: Batch
     step: Step
-    share: NetworkOptimizer  # of the arrays that this worker updates
-    schedule: Array  # the update's share of the learning rate, and the number of updates before it
 
     def post(self, part: Batch, seed: int) -> None:
         self.job[:] = count, _ = len(part.labels), seed
@@ -47,16 +42,6 @@ class _Mailbox:
 
     def collect(self) -> Step:
         return Step(self.step.losses[: self.job[0]], self.step.right[: self.job[0]], self.step.gradients)
-
-    def post_update(self, gradients: Gradients, lr_factor: float, updates: int) -> None:
-        self.schedule[:] = lr_factor, updates
-        for name, rows, *_ in self.share.parts:
-            self.step.gradients[name][rows] = gradients[name][rows]
-
-    def update(self) -> None:
-        lr_factor, updates = self.schedule.tolist()
-        self.share.go_on_after(int(updates))
-        self.share.step(self.step.gradients, lr_factor)
 
 
 class InParallel:
@@ -75,7 +60,7 @@ class InParallel:
             now, jobs = jobs[: 1 + len(idle)], jobs[1 + len(idle) :]
             for (worker, mailbox), job in zip(idle, now[1:], strict=True):
                 mailbox.post(*job)
-                worker.start(_ANSWER)
+                worker.start()
             for (part, seed), helper in zip(now, [None, *idle], strict=True):
                 if helper and helper[0].wait():
                     yield helper[1].collect()
@@ -99,42 +84,21 @@ class InParallel:
             step = self.compute_gradients(network, loss, part, np.random.default_rng(0))  # shows the result's arrays
             mail = [np.zeros(2, int), np.zeros(2), part.inputs, part.labels, step.losses, step.right]
             mail += step.gradients.values()
-            _, *shares = make_optimizer().divided(1 + count)
-            states = [state for share in shares for each in share.parts for state in each.state]
+            _, *theirs = divide(make_optimizer(), 1 + count)
+            states = [state for optimizer in theirs for each in optimizer.parts for state in state_of(each)]
             workers = team.hire(count, [*network.arrays.values(), *states, *mail * count])
         if not workers:
             team.close()
             yield make_optimizer()
             return
         with team.memory.hosting(network.walk()), ExitStack() as stack:
-            own, *shares = make_optimizer().divided(1 + count)
-            for worker, share in zip(workers, shares, strict=True):
-                stack.enter_context(team.memory.hosting(each.optimizer for each in share.parts))
-                job, schedule, inputs, labels, losses, right, *gradients = map(team.memory.copy, mail)
+            (own, *theirs), shares = divide(make_optimizer(), 1 + count), []
+            for worker, optimizer in zip(workers, theirs, strict=True):
+                stack.enter_context(team.memory.hosting(each.optimizer for each in optimizer.parts))
+                job, update_job, inputs, labels, losses, right, *gradients = map(team.memory.copy, mail)
                 result = Step(losses, right, dict(zip(step.gradients, gradients, strict=True)))
-                mailbox = _Mailbox(job, Batch(inputs, labels, part.weight), result, share, schedule)
-                worker.assign(partial(mailbox.answer, self.compute_gradients, network, loss), mailbox.update)
+                mailbox = _Mailbox(job, Batch(inputs, labels, part.weight), result)
+                shares.append(share := Share(optimizer, result.gradients, update_job))
+                worker.assign(partial(mailbox.answer, self.compute_gradients, network, loss), share.answer)
                 self.workers.append((worker, mailbox))
-            yield _SharedOptimizer(own, self.workers)
-
-
-@dataclass
-class _SharedOptimizer:
-    own: NetworkOptimizer
-    workers: list[tuple[Worker, _Mailbox]]
-    updates: int = 0
-
-    def step(self, gradients: Gradients, lr_factor: float) -> None:
-        busy = []
-        for worker, mailbox in self.workers:
-            if worker.is_gaining() and mailbox.share.microseconds > _WORTH_A_MESSAGE:
-                mailbox.post_update(gradients, lr_factor, self.updates)
-                worker.start(_UPDATE)
-                busy.append(worker)
-            else:
-                mailbox.share.go_on_after(self.updates)
-                mailbox.share.step(gradients, lr_factor)
-        self.own.step(gradients, lr_factor)
-        for worker in busy:
-            worker.wait_for_weights()
-        self.updates += 1
+            yield SharedOptimizer(own, workers, shares)
