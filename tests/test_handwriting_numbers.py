@@ -34,6 +34,18 @@ def cells(reading):
     return [[number.text if number else "" for number in row] for row in as_table(reading)]
 
 
+def test_a_point_is_shown_as_solid_ink():
+    _, point, _ = read_picture(printed("3.5")).symbols
+    assert point.image[10:18, 10:18].min() > 200
+
+
+def test_a_large_page_reads_the_same_on_any_number_of_threads():
+    photo = pages.sheet(SHEET, np.random.default_rng(0))
+    alone, shared = (read_picture(photo, threads=threads).symbols for threads in (1, 4))
+    assert len(alone) > 20
+    assert [(each.box, each.confidence) for each in alone] == [(each.box, each.confidence) for each in shared]
+
+
 @pytest.mark.parametrize(
     "text", ["-3.5", "+4,25", "12:05", "3/4", "12/25/96", "(555) 123-4567", "50%", "$1,200.75", "12  45", "7  8  -9"]
 )

@@ -48,15 +48,15 @@ def is_ruled(page: Page, box: Box, height: float, light: bool, upright: bool) ->
     return len(depth) > 0.6 * _SIDE and bool(inked.mean() > 0.9)
 
 
-def image_of(page: Page, box: Box, light: bool, stats: ImageStats) -> Array:
-    return to_glyph(_ink_in(page, box, light), stats)
+def image_of(page: Page, box: Box, light: bool, stats: ImageStats, least: float = 1) -> Array:
+    """A box is looked at as if it were `least` pixels across, or a dot would be taken for dark paper."""
+    return to_glyph(_ink_in(page, box, light, max(box[2] - box[0], box[3] - box[1], least)), stats)
 
 
-def _ink_in(page: Page, box: Box, light: bool) -> Array:
+def _ink_in(page: Page, box: Box, light: bool, size: float) -> Array:
     """As uint8, 0 for paper."""
     from scipy import ndimage
 
-    size = max(box[2] - box[0], box[3] - box[1], 1)
     around = box[0] - 0.4 * size, box[1] - 0.4 * size, box[2] + 0.4 * size, box[3] + 0.4 * size
     part, (left, top, right, bottom) = page.cut(around, _SIDE / size)
     grey = ~np.asarray(part) if light else np.asarray(part)

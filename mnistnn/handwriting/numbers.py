@@ -61,6 +61,6 @@ def _symbol(word: Word, place: int, page: Page, stats: ImageStats) -> Symbol:
         float(chances[second]),
         page.in_original(box),
         chances[DIGITS],
-        partial(image_of, page, box, word.line.light, stats),
+        partial(image_of, page, box, word.line.light, stats, least=word.line.height / 2),
         is_sign=not word.text[place].isalnum(),
     )
