@@ -8,7 +8,7 @@ and its results could depend on their number.
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -30,13 +30,6 @@ class ThreadPool:
     def __init__(self, size: int) -> None:
         self.size = size
         self.helpers = ThreadPoolExecutor(max(size - 1, 1), initializer=lambda: np.seterr(all="ignore"))
-
-    def submit(self, task: Callable[..., Result], /, *args: Any) -> Future[Result]:
-        if self.size > 1:
-            return self.helpers.submit(task, *args)
-        done: Future[Result] = Future()
-        done.set_result(task(*args))
-        return done
 
     def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """The results in the items' order. Whoever is free takes the next item."""

@@ -8,9 +8,10 @@ import numpy as np
 
 from mnistnn.handwriting.contrast import any_strokes
 from mnistnn.handwriting.layout import Spot, chains
-from mnistnn.handwriting.networks import CELL, DIGIT_HEIGHT, Found, packaged, softmax
+from mnistnn.handwriting.networks import CELL, DIGIT_HEIGHT, Found, packaged
 from mnistnn.handwriting.page import Page
 from mnistnn.nn.layers import Array
+from mnistnn.nn.losses import softmax
 
 SURE = 0.93  # that there is writing
 _FIRST_LOOK = 1_100_000  # pixels; finer levels are searched only where the writing proves small

@@ -90,11 +90,6 @@ def load_network(network: Sequential, path: Path) -> Sequential:
     return network
 
 
-def softmax(scores: Array, axis: int) -> Array:
-    powers = np.exp(scores - scores.max(axis=axis, keepdims=True))
-    return np.asarray(powers / powers.sum(axis=axis, keepdims=True))
-
-
 def _block(name: str, channels: int, filters: int, kernel: tuple[int, int], rng: Rng, stride: int = 1) -> list[Layer]:
     """Given `rng`, for training. Once trained, batch normalisation is folded into the filters and a bias."""
     rows, columns = (side // 2 * (side % 2) for side in kernel)

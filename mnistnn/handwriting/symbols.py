@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mnistnn.handwriting.finding import Line
-from mnistnn.handwriting.networks import DIGIT_HEIGHT, FRAME, STRIP_HEIGHT, SYMBOLS, packaged, softmax
+from mnistnn.handwriting.networks import DIGIT_HEIGHT, FRAME, STRIP_HEIGHT, SYMBOLS, packaged
 from mnistnn.handwriting.page import Page
 from mnistnn.handwriting.strips import Strip, View, cut_strip
 from mnistnn.nn.layers import Array
+from mnistnn.nn.losses import softmax
 
 SURE = 0.93  # a line with a symbol less sure than this is read again, in other views
 _FLAT = np.array([symbol in ".,-" for symbol in SYMBOLS[1:]])  # these can stand above or below a digit

@@ -20,7 +20,7 @@ from mnistnn.model.layer_specs import walk
 from mnistnn.model.metadata import Metadata
 from mnistnn.model.recipe import Recipe
 from mnistnn.nn.layers import Array, Rng, Scale, batch_last
-from mnistnn.nn.losses import CrossEntropy, SquaredError
+from mnistnn.nn.losses import CrossEntropy, SquaredError, softmax
 from mnistnn.nn.sequential import Sequential
 
 PREPARED = 0, 255  # the pixels of a `Split`, which need no recognising
@@ -195,4 +195,4 @@ def class_values(classes: Sequence[str]) -> Array:
 
 def apply_temperature(scores: Array, temperature: float) -> Array:
     """Scores (images, classes) as probabilities: sharper below a temperature of 1, softer above."""
-    return CrossEntropy().scores(np.log(scores.clip(1e-30).T) / temperature).T
+    return softmax(np.log(scores.clip(1e-30).T) / temperature).T

@@ -34,8 +34,7 @@ class CrossEntropy(Loss):
     """Softmax and its loss as one, because together their gradient is just probability - target."""
 
     def scores(self, outputs: Array) -> Array:
-        probabilities: Array = np.exp(log_softmax(outputs))
-        return probabilities
+        return softmax(outputs)
 
     def loss_and_grad(self, outputs: Array, labels: Array) -> tuple[Array, Array]:
         log_probabilities, targets = log_softmax(outputs), self.targets(outputs, labels)
@@ -51,7 +50,12 @@ class SquaredError(Loss):
         return (errors * errors).sum(axis=0) / 2, errors
 
 
-def log_softmax(outputs: Array) -> Array:
-    shifted = outputs - outputs.max(axis=0)  # changes nothing, but keeps exp from overflowing
-    result: Array = shifted - np.log(np.exp(shifted).sum(axis=0))
+def softmax(outputs: Array, axis: int = 0) -> Array:
+    probabilities: Array = np.exp(log_softmax(outputs, axis))
+    return probabilities
+
+
+def log_softmax(outputs: Array, axis: int = 0) -> Array:
+    shifted = outputs - outputs.max(axis, keepdims=True)  # changes nothing, but keeps exp from overflowing
+    result: Array = shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
     return result

@@ -24,8 +24,7 @@ def find_mismatch(model: Model, split: Split, answers: Array) -> str | None:
     if some.images.shape[1] == some.images.shape[2]:
         share = np.mean(model.labels(some.images.swapaxes(1, 2)) == some.positions)
         if share > _FAR_BETTER:
-            pixels = f"{split.pixels.background:g}..{split.pixels.ink:g}" + ",transposed" * (
-                not split.pixels.transposed
-            )
+            other_way = "" if split.pixels.transposed else ",transposed"
+            pixels = f"{split.pixels.background:g}..{split.pixels.ink:g}{other_way}"
             return f"The images look transposed: the other way, {share:.0%} are read right. Add --pixels {pixels}"
     return None

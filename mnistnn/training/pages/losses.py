@@ -5,9 +5,9 @@ from itertools import groupby
 import numpy as np
 
 from mnistnn.data.pages.patches import UNGRADED
-from mnistnn.handwriting.networks import DIGIT_HEIGHT, FRAME, STRIP_HEIGHT, SYMBOLS, Found, softmax
+from mnistnn.handwriting.networks import DIGIT_HEIGHT, FRAME, STRIP_HEIGHT, SYMBOLS, Found
 from mnistnn.nn.layers import Array
-from mnistnn.nn.losses import Loss
+from mnistnn.nn.losses import Loss, softmax
 from mnistnn.training.pages.ctc import ctc
 
 _NEAR = 1.8 * FRAME  # a symbol may be named only this close to its middle, so that its box can be told too
