@@ -90,7 +90,7 @@ def loops(folder):
 
 def cores(folder):
     yield "`--config`", "One core", "Two", "Ratio", "`--threads 1`, a core busy", "Default, a core busy"
-    for config, rounds in (("book", 3), ("dense", 5), ("fast", 5)):
+    for config, rounds in (("book", 3), ("dense", 15), ("fast", 15)):
         contenders = {count: ours(config, rounds, "--threads", count) for count in (1, 2)}
         one, two = (result.loop for result in interleave(contenders, folder).values())
         with one_core_busy():
