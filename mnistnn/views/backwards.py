@@ -3,6 +3,8 @@
 import numpy as np
 
 from mnistnn.model.model import Model
+from mnistnn.model.textbook import read_matrices
+from mnistnn.nn.book import backquery
 from mnistnn.nn.layers import Array, Sigmoid, Tanh, batch_last
 from mnistnn.nn.sequential import Sequential
 
@@ -30,15 +32,9 @@ def saliency(model: Model, images: Array, labels: Array) -> Array:
 
 
 def book_backquery(model: Model, labels: Array) -> Array:
-    """The textbook's backquery, for its own network: (labels, height, width) of inputs, 0.01 to 0.99.
-
-    It undoes each sigmoid, and uses each layer's weights in the other direction.
-    """
-    signal = np.where(labels[:, None] == np.arange(len(model.classes)), 0.99, 0.01)
-    for name in ("dense2", "dense1"):
-        signal = np.log(signal / (1 - signal)) @ model.network.arrays[f"{name}.weight"]
-        signal = 0.01 + 0.98 * _stretch(signal)  # back into the range that a sigmoid can give
-    return signal.reshape(-1, *model.metadata.image_stats.shape)
+    """The textbook's backquery, for its own network: (labels, height, width) of inputs, 0.01 to 0.99."""
+    targets = np.where(labels[:, None] == np.arange(len(model.classes)), 0.99, 0.01)
+    return backquery(*read_matrices(model.network), targets).reshape(-1, *model.metadata.image_stats.shape)
 
 
 def activation_maximization(model: Model, labels: Array) -> Array:
@@ -65,10 +61,3 @@ def _blur(images: Array) -> Array:
     rows = framed[:, :-2] + 2 * framed[:, 1:-1] + framed[:, 2:]
     blurred: Array = rows[:, :, :-2] + 2 * rows[:, :, 1:-1] + rows[:, :, 2:]
     return blurred
-
-
-def _stretch(rows: Array) -> Array:
-    """Each row from 0 to 1."""
-    lifted = rows - rows.min(axis=1, keepdims=True)
-    stretched: Array = lifted / lifted.max(axis=1, keepdims=True).clip(1e-30)
-    return stretched

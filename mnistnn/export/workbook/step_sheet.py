@@ -14,7 +14,7 @@ import numpy as np
 from mnistnn.export.workbook.cells import Block, Workbook
 from mnistnn.export.workbook.page import COLUMNS, Page
 from mnistnn.nn.layers import Array, sigmoid
-from mnistnn.nn.losses import CrossEntropy
+from mnistnn.nn.losses import softmax
 
 MOST_INPUTS, _MOST_UNITS = COLUMNS - 1, 4
 _SIGMOID = "IF({0}<-700,0,1/(1+EXP(-{0})))"  # EXP overflows to #NUM! past 709
@@ -37,7 +37,7 @@ class Update:
             self.e = self.t - self.y
             self.loss, self.dz = self.e @ self.e / 2, -self.e * self.y * (1 - self.y)
         else:
-            self.y, self.t = CrossEntropy().scores(self.z), 1.0 * is_label
+            self.y, self.t = softmax(self.z), 1.0 * is_label
             self.e = self.dz = self.y - self.t
             self.loss = -np.log(max(self.y[label], 1e-300))
         self.passed_back = self.e @ V[:, :-1]
@@ -158,8 +158,8 @@ class StepSheet:
             maths, slopes = "f ′(z_{k}) = y_{k} (1 − y_{k})", update.y * (1 - update.y)
             self.output_slope = page.vector("Slopes", maths, slopes, lambda k: f"{y.at(k)}*(1-{y.at(k)})")
         else:  # taking the largest from each z changes no share, but keeps EXP from overflowing
-            softmax = f"EXP({{}}-MAX({z.local}))/SUMPRODUCT(EXP({z.local}-MAX({z.local})))"
-            y = page.vector("Softmax", "y_{k} = exp(z_{k}) / Σ exp(z)", update.y, lambda k: softmax.format(z.at(k)))
+            formula = f"EXP({{}}-MAX({z.local}))/SUMPRODUCT(EXP({z.local}-MAX({z.local})))"
+            y = page.vector("Softmax", "y_{k} = exp(z_{k}) / Σ exp(z)", update.y, lambda k: formula.format(z.at(k)))
         high, low = f"{update.t.max():g}", f"{update.t.min():g}"
         maths = f"t_{{k}} = {high} for the true class, else {low}"
         t = page.vector("Targets", maths, update.t, lambda k: f"IF(EXACT({names.at(k)},TrueClass),{high},{low})")
