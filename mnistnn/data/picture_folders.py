@@ -7,7 +7,7 @@ already, and are kept as they are. A few of them decide that for all.
 import math
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -37,6 +37,7 @@ _NOTES = ".txt", ".md", ".csv", ".json", ".xml", ".npz"  # what stands beside pi
 
 class _Treatment(NamedTuple):
     shape: tuple[int, int]
+    large: bool  # whether the pictures are worth a thread each
     kept: bool
     shrunk: bool = False
 
@@ -101,23 +102,20 @@ def _in_classes(source: object, files: Listing) -> Listing:
 def _read(source: object, files: Listing, choose: Callable[[], _Treatment], style: ImageStats | None) -> Raw:
     treatment, faults, blank = choose(), list[MnistnnError](), list[PurePath]()
     digits = all(class_name(name.parts[0]).isdecimal() for name in files)
-    images, names, pixels = list[Array](), [], treatment.shape[0] * treatment.shape[1]
-    check_size(source, len(files) * pixels)
+    images, names, page_numbers = list[Array](), [], count(1)
 
-    def prepare(name: PurePath) -> list[Array | None]:
-        """Each page of one file."""
-        pictures = _opened(name, files[name], faults)
+    def prepare(picture: Picture) -> Array | None:
+        check_size(source, max(len(files), next(page_numbers)) * math.prod(treatment.shape))
         if treatment.kept:
-            return [shrunk(picture.image, treatment.shape) for picture in pictures]
-        return [single_image(Page(picture, pool), style or ImageStats(), digits) for picture in pictures]
+            return shrunk(picture.image, treatment.shape)
+        return single_image(Page(picture, pool), style or ImageStats(), digits)
 
-    first = next(_opened(*next(iter(files.items())), []), None)
-    with thread_pool(None if first and math.prod(first.size) > _WORTH_A_THREAD else 1) as pool:
-        for name, pages in zip(files, pool.map(prepare, list(files)), strict=True):
-            images += (found := [image for image in pages if image is not None])
-            names += [name.parts[0]] * len(found)
-            blank += [name] * (len(pages) - len(found))
-    check_size(source, len(images) * pixels)
+    with thread_pool(None if treatment.large else 1) as pool:
+        prepared = pool.map(lambda name: list(map(prepare, _opened(name, files[name], faults))), list(files))
+    for name, pages in zip(files, prepared, strict=True):
+        images += (found := [image for image in pages if image is not None])
+        names += [name.parts[0]] * len(found)
+        blank += [name] * (len(pages) - len(found))
     faults.sort(key=str)
     if not images:
         raise faults[0] if faults else MnistnnError(f"{source}: found no writing in any picture. Check them.")
@@ -152,14 +150,14 @@ def _choose_treatment(files: Listing, style: ImageStats | None, keep: bool) -> _
     size = max(sizes, key=sizes.count)
     one_size = sizes.count(size) > 0.9 * len(sizes) and bool(pictures) and max(size) <= _LARGEST_KEPT
     writing = not keep and sum(map(_is_writing, pictures)) > len(pictures) / 2
-    ground = _pure_ground(pictures) if one_size else None
+    ground, large = _pure_ground(pictures) if one_size else None, math.prod(size) > _WORTH_A_THREAD
     if style is None:
         if writing and ground is None:
-            return _Treatment(ImageStats().shape, kept=False)
-        return _Treatment(size if one_size else _SHRUNK, kept=True, shrunk=not one_size)
+            return _Treatment(ImageStats().shape, large, kept=False)
+        return _Treatment(size if one_size else _SHRUNK, large, kept=True, shrunk=not one_size)
     known = style.pixel_format
     its_own = one_size and size == style.shape and (known.pictures == "same size" or not writing or ground == 0)
-    return _Treatment(style.shape, kept=keep or its_own or known.pictures == "whole")
+    return _Treatment(style.shape, large, kept=keep or its_own or known.pictures == "whole")
 
 
 def _is_writing(picture: Picture) -> bool:
