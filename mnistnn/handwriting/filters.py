@@ -3,6 +3,7 @@
 import numpy as np
 from PIL import Image
 
+from mnistnn.core.pixels import border_of
 from mnistnn.nn.layers import Array
 
 
@@ -44,7 +45,7 @@ def ink_box(ink: Array) -> tuple[slice, slice]:
 
 
 def border(pixels: Array) -> Array:
-    return np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+    return np.asarray(border_of(pixels[None])[0])
 
 
 def centre_of_mass(ink: Array) -> list[float]:
