@@ -27,10 +27,10 @@ bench: .venv/has-bench  ## rewrite the tables in docs/benchmarks.md; ONLY="cores
 	$(if $(PICTURES),$(BIN)/python benchmarks/handwriting.py $(PICTURES))
 
 # The reader takes longest, so it has one core to itself, and the other two networks share the second.
-TRAIN_PAGES = $(BIN)/python -m mnistnn.cli.train_pages --fonts build/fonts --pendigits "$(PENDIGITS)"
+TRAIN_PAGES = $(BIN)/python -m mnistnn.reader_training --fonts build/fonts --pendigits "$(PENDIGITS)"
 model: .venv/has-model  ## rebuild the packaged networks; needs npm, and PENDIGITS=FOLDER (see docs/handwriting.md)
 	mkdir -p build/fonts
-	npm pack --silent --pack-destination build/fonts $$(cat mnistnn/data/pages/fonts.txt)
+	npm pack --silent --pack-destination build/fonts $$(cat mnistnn/reader_training/fonts.txt)
 	$(MAKE) --jobs 2 model-reader model-others
 
 model-reader:

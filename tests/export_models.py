@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mnistnn.model.image_stats import ImageStats
+from mnistnn.images.stats import ImageStats
 from mnistnn.model.metadata import Metadata
 from mnistnn.model.model import Model
 from mnistnn.model.recipe import load_recipe

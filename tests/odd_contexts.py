@@ -3,7 +3,7 @@
 import numpy as np
 
 from mnistnn.data.dataset import Dataset, Split
-from mnistnn.model.image_stats import ImageStats
+from mnistnn.images.stats import ImageStats
 from mnistnn.model.metadata import Metadata
 from mnistnn.model.model import Model
 from mnistnn.model.recipe import load_recipe
@@ -19,7 +19,7 @@ def odd_context(recipe="dense", classes=AWKWARD, shape=(28, 28), count=120, all_
     )
     model = Model(metadata, rng)
     images = rng.integers(0, 256, (count, *shape), np.uint8)
-    labels = model.labels(images) if all_right else rng.integers(0, len(classes), count, np.int16)
+    labels = model.positions(images) if all_right else rng.integers(0, len(classes), count, np.int16)
     return ViewContext(model, "$odd<i>.npz", Dataset("odd", None, lambda: Split(images, labels, classes)))
 
 

@@ -13,7 +13,7 @@ import mnistnn
 from mnistnn.core.errors import MnistnnError, MnistnnWarning
 from mnistnn.data.dataset import Split
 from mnistnn.data.strokes import with_drawn_digits
-from mnistnn.model.image_stats import ImageStats
+from mnistnn.images.stats import ImageStats
 
 
 def fill(folder, classes, count, change=lambda image: image):
@@ -126,7 +126,7 @@ def test_fine_tuning_learns_an_odd_hand_and_keeps_the_rest(mnist):
     tuned = mnistnn.train(data="mine", start=start)
     before, after = ((model.predict(own.images) == own.labels).mean() for model in (start, tuned))
     assert after > max(before + 0.2, 0.7)
-    assert (tuned.labels(mnist.test.images[:2000]) == mnist.test.labels[:2000]).mean() > 0.97
+    assert (tuned.positions(mnist.test.images[:2000]) == mnist.test.labels[:2000]).mean() > 0.97
 
 
 def test_drawn_digits_look_like_their_labels_to_a_model_of_mnist(mnist, weights):

@@ -11,9 +11,9 @@ from scipy import ndimage
 
 import mnistnn
 from mnistnn.data.dataset import Dataset
-from mnistnn.handwriting.filters import running
 from mnistnn.handwriting.reading import read_picture
-from mnistnn.model.image_stats import ImageStats, stroke_width
+from mnistnn.images.filters import maximum_filter
+from mnistnn.images.stats import ImageStats, stroke_width
 from mnistnn.model.model import PACKAGED
 
 
@@ -201,7 +201,7 @@ def test_the_packaged_model_is_small_and_made_by_its_recipe():
 @pytest.mark.parametrize("radius", [0, 1, 2, 7, 40])
 def test_spread_agrees_with_scipy(radius, rng):
     values = rng.integers(256, size=(23, 31), dtype=np.uint8)
-    np.testing.assert_array_equal(running(values, radius), ndimage.maximum_filter(values, 2 * radius + 1))
+    np.testing.assert_array_equal(maximum_filter(values, radius), ndimage.maximum_filter(values, 2 * radius + 1))
 
 
 def test_stroke_width_of_a_ring():

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from mnistnn.core.errors import MnistnnError
-from mnistnn.handwriting.picture import open_picture
 from mnistnn.handwriting.reading import read_picture
+from mnistnn.images.picture import open_picture
 
 TEXT = "2736"
 UNDO = {2: 0, 3: 3, 4: 1, 5: 5, 6: 2, 7: 6, 8: 4}  # for each EXIF orientation, the transposition that it undoes

@@ -44,7 +44,7 @@ def test_test_images_that_were_trained_on_are_no_test(cli, mnist):
     assert "Left out 100 images" in cli("train", "--data", "leaky", "--epochs", 3).stderr
     model, honest = mnistnn.load_model("weights.npz"), mnist.test.take(slice(100, 300))
     (row,) = rows(cli, "weights.npz")
-    assert (row["total"], row["correct"]) == (200, (model.labels(honest.images) == honest.positions).sum())
+    assert (row["total"], row["correct"]) == (200, (model.positions(honest.images) == honest.positions).sum())
     with pytest.warns(MnistnnWarning, match="Left out 100 images"):
         assert mnistnn.evaluate(model, mnist).total == 9900
 

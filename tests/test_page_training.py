@@ -1,4 +1,4 @@
-"""The generator of pages, and what trains the finder and the reader on it."""
+"""The generator of pages, and what trains the detector and the recogniser on it."""
 
 import gzip
 from itertools import groupby, product
@@ -8,17 +8,17 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from mnistnn.training.pages import losses
 from PIL import ImageFont
 
-from mnistnn.data.pages.glyphs import gather_alphabet, read_unipen
-from mnistnn.data.pages.paper import inked
-from mnistnn.data.pages.patches import random_patches
-from mnistnn.data.pages.strips import random_strips
-from mnistnn.data.pages.writing import random_hand, write
 from mnistnn.handwriting import networks
-from mnistnn.training.pages import losses
-from mnistnn.training.pages.ctc import ctc
-from mnistnn.training.pages.run import LESSONS, folded, train_network
+from mnistnn.nn.ctc import ctc
+from mnistnn.reader_training.glyphs import gather_alphabet, read_unipen
+from mnistnn.reader_training.paper import inked
+from mnistnn.reader_training.patches import random_patches
+from mnistnn.reader_training.run import CONFIGS, folded, train_network
+from mnistnn.reader_training.strips import random_strips
+from mnistnn.reader_training.writing import random_hand, write
 
 PEN = "".join(
     f'.SEGMENT DIGIT {n} ? "{n}"\n.COMMENT 1\n.PEN_DOWN\n 10 90\n 60 90\n 30 10\n.PEN_UP\n.PEN_DOWN\n 20 50\n.PEN_UP\n'
@@ -49,8 +49,8 @@ def test_ctc_is_the_sum_over_every_path(text, frames, seed):
     total, by_class = 0, np.zeros((frames, 3))
     for path in product(range(3), repeat=frames):
         if [symbol for symbol, _ in groupby(path) if symbol] == text:
-            total += (chance := probabilities[range(frames), path].prod())
-            by_class[range(frames), path] += chance
+            total += (probability := probabilities[range(frames), path].prod())
+            by_class[range(frames), path] += probability
     states = np.zeros((1, 9), int)  # padded, as beside a longer text
     states[0, 1 : 2 * len(text) : 2] = text
     (loss,), shares = ctc(probabilities[:, states], states, np.array([len(text)]))
@@ -58,37 +58,37 @@ def test_ctc_is_the_sum_over_every_path(text, frames, seed):
     np.testing.assert_allclose(shares[:, 0] @ np.eye(3)[states[0]], by_class / (total or 1), atol=1e-9)
 
 
-@pytest.mark.parametrize("name", LESSONS)
+@pytest.mark.parametrize("name", CONFIGS)
 def test_gradients_match_finite_differences(name, alphabet, monkeypatch):
-    rng, lesson = np.random.default_rng(0), LESSONS[name]
-    examples = np.fromiter(lesson.generate(6, alphabet, rng), object)
+    rng, config = np.random.default_rng(0), CONFIGS[name]
+    examples = np.fromiter(config.generate(6, alphabet, rng), object)
     pixels = np.stack([example.pixels for example in examples], axis=-1)[:, None]
-    outputs = rng.normal(size=lesson.build(None)(pixels).shape)
-    scores = len(networks.SYMBOLS if name == "reader" else networks.Found)
+    outputs = rng.normal(size=config.build(None)(pixels).shape)
+    scores = len(networks.SYMBOLS if name == "recogniser" else networks.Found)
     for channels in slice(scores, None), slice(scores):
         if channels.stop:  # the boxes' errors are not meant to steer the classes
             monkeypatch.setattr(losses, "_huber", lambda error: (0 * error, 0 * error))
         step = np.zeros_like(outputs)
         step[:, channels] = rng.normal(0, 1e-6, step[:, channels].shape)
-        ahead, behind = (lesson.loss.loss_and_grad(outputs + side * step, examples)[0].sum() for side in (1, -1))
-        expected = (lesson.loss.loss_and_grad(outputs, examples)[1] * step).sum()
+        ahead, behind = (config.loss.loss_and_grad(outputs + side * step, examples)[0].sum() for side in (1, -1))
+        expected = (config.loss.loss_and_grad(outputs, examples)[1] * step).sum()
         assert expected != 0
         assert (ahead - behind) / 2 == pytest.approx(expected, rel=1e-3)
 
 
-@pytest.mark.parametrize("name", LESSONS)
+@pytest.mark.parametrize("name", CONFIGS)
 def test_training_lowers_the_loss_and_folding_keeps_the_outputs(name, alphabet):
-    rng, lesson = np.random.default_rng(0), LESSONS[name]._replace(examples=48 * 12)
-    held_out = np.fromiter(lesson.generate(16, alphabet, rng), object)
-    pixels, network = np.stack([example.pixels for example in held_out], axis=-1)[:, None], lesson.build(rng)
+    rng, config = np.random.default_rng(0), CONFIGS[name]._replace(examples=48 * 12)
+    held_out = np.fromiter(config.generate(16, alphabet, rng), object)
+    pixels, network = np.stack([example.pixels for example in held_out], axis=-1)[:, None], config.build(rng)
 
     def loss():
-        return lesson.loss.loss_and_grad(network.forward(pixels, rng)[0], held_out)[0].mean()
+        return config.loss.loss_and_grad(network.forward(pixels, rng)[0], held_out)[0].mean()
 
     before = loss()
-    list(train_network(network, lesson, alphabet, rng))
+    list(train_network(network, config, alphabet, rng))
     assert loss() < 0.95 * before
-    plain, arrays = lesson.build(None), folded(network.arrays)
+    plain, arrays = config.build(None), folded(network.arrays)
     assert arrays.keys() == plain.arrays.keys()
     for key, array in plain.arrays.items():
         array[...] = arrays[key]

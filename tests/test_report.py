@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 
 import mnistnn
 from mnistnn.model.recipe import load_recipe, recipe_names
-from mnistnn.training.evaluation import Evaluation
+from mnistnn.scoring.evaluation import Evaluation
 from mnistnn.views.context import ViewContext
 from mnistnn.views.report import report
 from mnistnn.views.training_record import recipe_in_effect
@@ -86,7 +86,7 @@ def test_the_report_names_no_folder_and_calls_training_images_that(cli, mnist):
 
 def test_marks_match_the_answers(book, mnist):
     context, _ = book
-    right = context.model.labels(mnist.test.images) == mnist.test.labels
+    right = context.model.positions(mnist.test.images) == mnist.test.labels
     assert re.findall("[□■]", report(context)) == ["□" if hit else "■" for hit in right]
 
 
@@ -161,7 +161,7 @@ def test_the_charts_are_those_of_the_plots(small):
 @pytest.mark.parametrize("how", ["hover", "tap", "keys"])
 def test_a_mark_shows_its_image(browser, book, mnist, how):
     context, address = book
-    answers = context.model.labels(mnist.test.images)
+    answers = context.model.positions(mnist.test.images)
     wrong = np.flatnonzero(answers != mnist.test.labels)
     place = 1 if how == "keys" else len(wrong) - 1
     with visit(browser, address, 360 if how == "tap" else 1280, has_touch=how == "tap") as page:
@@ -179,7 +179,7 @@ def test_a_mark_shows_its_image(browser, book, mnist, how):
 
 def test_a_cell_opens_the_images_behind_it(browser, book, mnist):
     context, address = book
-    behind = np.flatnonzero((mnist.test.labels == 4) & (context.model.labels(mnist.test.images) == 9))
+    behind = np.flatnonzero((mnist.test.labels == 4) & (context.model.positions(mnist.test.images) == 9))
     with visit(browser, address) as page:
         cell = page.locator(".matrix tbody tr").nth(4).locator("td").nth(9).get_by_role("button")
         expect(cell).to_have_text(str(len(behind)))
@@ -254,7 +254,7 @@ def test_nothing_is_lost_in_print(request, program, crowded, engine):
 
 def test_the_report_works_in_firefox(tab, book, mnist):
     context, address = book
-    answers = context.model.labels(mnist.test.images)
+    answers = context.model.positions(mnist.test.images)
     number = np.flatnonzero(answers != mnist.test.labels)[0]
     tab.goto(address, 500)
     assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth")

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::mnistnn.core.errors.MnistnnWarn
 
 
 def accuracy(model, split):
-    return (model.labels(split.images) == split.positions).mean()
+    return (model.positions(split.images) == split.positions).mean()
 
 
 def test_rows_sorted_by_class_teach_as_much_as_mixed_ones(mnist):

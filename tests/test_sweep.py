@@ -14,7 +14,7 @@ import pytest
 from files_for_tests import write_idx_folder
 
 import mnistnn
-from mnistnn.training.verdicts import Row, verdicts
+from mnistnn.sweep.verdicts import Row, verdicts
 from mnistnn.views.sweep_plot import plot_sweep
 
 SMALL = ["sweep", "--data", "small", "--seeds", "2"]

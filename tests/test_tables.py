@@ -17,7 +17,7 @@ from mnistnn.core.errors import MnistnnWarning
 from mnistnn.data.dataset import Split
 from mnistnn.data.sources import read_unlabelled
 from mnistnn.data.tables import TableFile
-from mnistnn.model.image_stats import ImageStats
+from mnistnn.images.stats import ImageStats
 
 
 @pytest.fixture(scope="module")

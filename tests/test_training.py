@@ -7,8 +7,8 @@ from scipy import stats
 import mnistnn
 from mnistnn import Dataset, MnistnnError, Training, load_recipe
 from mnistnn.core.errors import MnistnnWarning
+from mnistnn.scoring.metrics import paired_test, seeds_test, wilson_interval
 from mnistnn.training.loop import shuffled_batches
-from mnistnn.training.metrics import paired_test, seeds_test, wilson_interval
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +67,7 @@ def test_augmentation_reaches_the_network(mnist, recipe, settings):
     plain, mirrored = (
         mnistnn.train(recipe, data, epochs=2, **settings, **{"augment.mirror": mirror}) for mirror in (False, True)
     )
-    scores = [(model.labels(test.images[:, :, ::-1]) == test.labels).mean() for model in (plain, mirrored)]
+    scores = [(model.positions(test.images[:, :, ::-1]) == test.labels).mean() for model in (plain, mirrored)]
     assert scores[0] < 0.5 < 0.7 < scores[1]
 
 
@@ -174,7 +174,7 @@ def test_going_on_keeps_what_was_learnt_and_matches_classes_by_name(mnist, weigh
     two = Dataset("two", lambda: mnist.train.take(slice(500)).matched_to(["7", "2"]))
     assert np.array_equal(Training.prepare(data=two, start=start).model.scores(images), start.scores(images))
     narrowed = Training.prepare(data=mnist, start=start, classes=[7, 2]).model
-    assert np.array_equal(narrowed.labels(images), start.scores(images)[:, [7, 2]].argmax(axis=1))
+    assert np.array_equal(narrowed.positions(images), start.scores(images)[:, [7, 2]].argmax(axis=1))
     further = mnistnn.train(data=two, start=start, epochs=1)
     assert further.metadata.history[-1].samples == start.metadata.history[-1].samples + len(two.train)
     with pytest.raises(MnistnnError, match="other layers"):

@@ -109,7 +109,7 @@ def test_marks_has_every_image_in_order(count):
     odd = odd_context(shape=(2, 2), count=count)
     figure, split = draw("marks", odd), odd.eval_set.split
     drawn = figure.axes[0].images[0].get_array().compressed()
-    assert np.array_equal(drawn, odd.model.labels(split.images) != split.positions)
+    assert np.array_equal(drawn, odd.model.positions(split.images) != split.positions)
     assert f"of {count:,} right" in svg_text(figure)
 
 
@@ -129,7 +129,7 @@ def test_no_mistakes(view):
 
 def test_confusion_has_true_classes_as_rows(context, mnist):
     book = context("book")
-    answers = book.model.labels(mnist.test.images)
+    answers = book.model.positions(mnist.test.images)
     cells = {text.get_position(): int(text.get_text()) for text in draw("confusion", book).axes[0].texts}
     assert sum(cells.values()) == 10_000
     assert all(n == ((mnist.test.labels == y) & (answers == x)).sum() for (x, y), n in cells.items())
@@ -319,7 +319,7 @@ def test_saliency_matches_finite_differences():
 @pytest.mark.parametrize("recipe", ["dense", "fast"])
 def test_the_network_recognises_its_own_idea_of_each_class(context, recipe):
     model = context(recipe).model
-    assert model.labels(backwards.activation_maximization(model, np.arange(10))).tolist() == list(range(10))
+    assert model.positions(backwards.activation_maximization(model, np.arange(10))).tolist() == list(range(10))
 
 
 def test_the_books_backquery_resembles_the_digits(context, mnist):

@@ -1,6 +1,6 @@
 """The command line: one thin module for each command, and the only code that prints.
 
-A command imports what it needs when it runs, so that `--help` and the other commands don't pay for it.
+A command imports lazily, so that `--help` and the other commands don't pay for it.
 """
 
 import gc

@@ -7,15 +7,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+lazy import json
+lazy import tomllib
 
 import click
+
+lazy from mnistnn.core import progress
+lazy from mnistnn.model.recipe import recipe_names
 
 FILE = click.Path(path_type=Path)  # the code that opens it says what is wrong with it
 
 
 def _complete_recipe(ctx: click.Context, param: click.Parameter, typed: str) -> list[Any]:
-    from mnistnn.model.recipe import recipe_names
-
     return [name for name in recipe_names() if name.startswith(typed)] or FILE.shell_complete(ctx, param, typed)
 
 
@@ -65,16 +68,12 @@ def note(message: str) -> None:
 
 
 def echo_json(**fields: Any) -> None:
-    import json
-
     click.echo(json.dumps(fields))
 
 
 @contextmanager
 def progress_bar(total: int | None, unit: str, label: str = "") -> Iterator[Callable[..., None]]:
     """Yields `advance(done, line=None)`. The bar shows only on a terminal; lines show everywhere."""
-    from mnistnn.core import progress
-
     screen = sys.stderr if sys.stderr.isatty() else None
     with progress.progress_bar(total, unit, label, screen) as move:
 
@@ -88,8 +87,6 @@ def progress_bar(total: int | None, unit: str, label: str = "") -> Iterator[Call
 
 def setting_value(text: str) -> Any:
     """The value in `--set KEY=VALUE`: anything that TOML can say, sizes such as 100x50, or plain text."""
-    import tomllib
-
     if re.fullmatch(r"\d+(x\d+)+", text):
         return [int(size) for size in text.split("x")]
     for parse in (int, float, lambda text: tomllib.loads(f"value = {text}")["value"]):

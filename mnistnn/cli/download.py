@@ -4,6 +4,7 @@ import click
 
 from mnistnn.cli.common import FILE, progress_bar
 from mnistnn.data.catalogue import CATALOGUE, Archive, cache_folder
+lazy from mnistnn.data import download as fetching
 
 
 @click.command()
@@ -30,8 +31,6 @@ def download(dataset: str, root: Path | None, mirrors: tuple[str, ...]) -> None:
     DATASET is mnist (default), fashion, kmnist, emnist-balanced, emnist-byclass, emnist-bymerge,
     emnist-digits, emnist-letters or emnist-mnist. MNIST also comes with the package.
     """
-    from mnistnn.data import download as fetching
-
     entry = CATALOGUE[dataset]
     with progress_bar(sum(archive.size for archive in entry.archives), "B", dataset) as advance:
 

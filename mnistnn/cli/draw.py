@@ -1,8 +1,16 @@
 from pathlib import Path
+lazy import os
+lazy import shlex
+lazy import subprocess
+lazy import threading
+lazy import webbrowser
 
 import click
 
 from mnistnn.cli.common import FILE, note
+lazy from mnistnn.core.wording import file_name
+lazy from mnistnn.model.model import PACKAGED_NAME, load_model
+lazy from mnistnn.views.drawing import make_app, open_server
 
 
 @click.command()
@@ -21,16 +29,6 @@ def draw(weights: Path | None, port: int, no_browser: bool) -> None:
     Draw with a mouse, pen, finger or the keyboard, or drop a photo. Without WEIGHTS, the packaged
     handwriting model reads it. Only this machine can reach the page. Ctrl-C stops it.
     """
-    import os
-    import shlex
-    import subprocess
-    import threading
-    import webbrowser
-
-    from mnistnn.core.wording import file_name
-    from mnistnn.model.model import PACKAGED_NAME, load_model
-    from mnistnn.views.drawing import make_app, open_server
-
     source = weights or PACKAGED_NAME
     quoted = subprocess.list2cmdline if os.name == "nt" else shlex.join
     command = quoted(["mnistnn", "draw", *([str(weights)] if weights else [])])

@@ -1,16 +1,18 @@
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from mnistnn.cli.common import FILE, Finite, data_option, echo_json, json_option, pixels_option
-
-if TYPE_CHECKING:
-    from mnistnn.model.model import Model
-    from mnistnn.training.evaluation import Evaluation
-    from mnistnn.training.marking import Entry
+lazy from mnistnn.core.errors import MnistnnError, listing
+lazy from mnistnn.core.files import check_output, write_bytes
+lazy from mnistnn.core.tabular import text_table
+lazy from mnistnn.model.model import Model
+lazy from mnistnn.scoring.evaluation import Evaluation, open_source, score_ensemble, select_eval_set
+lazy from mnistnn.scoring.marking import Entry, compare, score_files
+lazy from mnistnn.views.marking import comparison, marks_csv
+lazy from mnistnn.views.marks import mark_rows, marks, symbols_for, vote_table
 
 
 def _count_or_all(ctx: click.Context, param: click.Parameter, text: str) -> int | None:
@@ -50,11 +52,6 @@ def evaluate(
     that cannot be scored is reported in its row, and the exit status is 1. With --ensemble, the
     last line and --min-score concern the ensemble.
     """
-    from mnistnn.core.errors import MnistnnError, listing
-    from mnistnn.core.files import write_bytes
-    from mnistnn.training.marking import compare, score_files
-    from mnistnn.views.marking import marks_csv
-
     if output:
         _check_output(output, [*weights, *filter(None, [data])])
     entries = score_files(weights, data, pixels)
@@ -81,9 +78,6 @@ def evaluate(
 
 
 def _check_output(output: Path, inputs: list[str | Path]) -> None:
-    from mnistnn.core.errors import MnistnnError
-    from mnistnn.core.files import check_output
-
     if output.suffix.lower() != ".csv":
         raise MnistnnError(f"-o writes a CSV file, not {output}. Give a name such as marks.csv.")
     check_output(output, inputs)
@@ -95,21 +89,17 @@ def _check_output(output: Path, inputs: list[str | Path]) -> None:
                 )
 
 
-def _ensemble(entries: "list[Entry]", data: str | None, pixels: str | None) -> "Entry":
-    from mnistnn.training.evaluation import open_source, score_ensemble, select_eval_set
-    from mnistnn.training.marking import Entry
-
+def _ensemble(entries: list[Entry], data: str | None, pixels: str | None) -> Entry:
     models = [entry.model for entry in entries if entry.model]
     eval_set = select_eval_set(models, open_source(models[0], data, pixels), own=not data, quiet=True)
     return Entry("ensemble", result=score_ensemble(models, eval_set))
 
 
-def _check_score(entry: "Entry", min_score: float, named_data: bool, several: bool) -> None:
+def _check_score(entry: Entry, min_score: float, named_data: bool, several: bool) -> None:
     """A model cannot pass by leaving images out, unless it was trained for only those classes of its own data."""
-    from mnistnn.core.errors import MnistnnError
-
     assert entry.result
-    exam, chosen = entry.result.exam, not named_data and (not entry.model or entry.model.metadata.recipe.data.classes)
+    exam = entry.result.exam
+    chosen = not named_data and (not entry.model or entry.model.metadata.recipe.data.classes)
     unanswered = 0 if chosen else exam.unknown_images
     if (score := entry.result.correct / (entry.result.total + unanswered)) < min_score:
         counting = f", counting {unanswered:,} images of classes that it does not know" if unanswered else ""
@@ -118,9 +108,7 @@ def _check_score(entry: "Entry", min_score: float, named_data: bool, several: bo
         raise MnistnnError(f"{entry.name} was trained on these images, so it has no score for --min-score.")
 
 
-def _fields(entry: "Entry", several: bool) -> dict[str, object]:
-    from mnistnn.views.marks import marks
-
+def _fields(entry: Entry, several: bool) -> dict[str, object]:
     if not (result := entry.result):
         return {"error": str(entry.problem)}
     compared = {"p_against_best": entry.against_best and entry.against_best.p, "same_weights_as": entry.twins}
@@ -137,9 +125,7 @@ def _fields(entry: "Entry", several: bool) -> dict[str, object]:
     }
 
 
-def _report(entries: "list[Entry]", ensemble: bool, shown: int | None) -> Iterator[str]:
-    from mnistnn.views.marking import comparison
-
+def _report(entries: list[Entry], ensemble: bool, shown: int | None) -> Iterator[str]:
     headline = entries[-1] if ensemble else max(entries, key=lambda entry: entry.best)
     if result := headline.result:
         yield from [result.exam.split.description, f"Scoring on {result.exam}", *result.exam.omissions, ""]
@@ -151,12 +137,10 @@ def _report(entries: "list[Entry]", ensemble: bool, shown: int | None) -> Iterat
         yield f"performance = {result.performance:.4f}"
 
 
-def _details(result: "Evaluation", model: "Model | None", shown: int | None) -> Iterator[str]:
-    from mnistnn.core.tabular import text_table
-    from mnistnn.views.marks import mark_rows, symbols_for, vote_table
-
+def _details(result: Evaluation, model: Model | None, shown: int | None) -> Iterator[str]:
     if shown != 0:
-        symbols, right = symbols_for(sys.stdout.encoding), result.right[:shown]
+        symbols = symbols_for(sys.stdout.encoding)
+        right = result.right[:shown]
         yield from mark_rows(right, symbols)
         more = f"; the first {len(right):,} of {result.total:,} (--marks all shows every one)"
         yield f"{'':6} {symbols[0]} right, {symbols[1]} wrong{more if len(right) < result.total else ''}\n"

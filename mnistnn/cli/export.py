@@ -3,6 +3,11 @@ from pathlib import Path
 import click
 
 from mnistnn.cli.common import FILE, data_option, note, pixels_option
+lazy from mnistnn.core.files import check_output, write_bytes
+lazy from mnistnn.export.onnx import to_onnx
+lazy from mnistnn.export.workbook.training import training_workbook
+lazy from mnistnn.model.model import load_model
+lazy from mnistnn.scoring.evaluation import open_source
 
 
 @click.command()
@@ -36,10 +41,6 @@ def export(
     mnistnn export weights.npz -o net.onnx
     mnistnn export lines.npz -o lesson.xlsx --training
     """
-    from mnistnn.core.files import check_output, write_bytes
-    from mnistnn.model.model import load_model
-    from mnistnn.training.evaluation import open_source
-
     kind = output.suffix.lower()
     if kind not in (".xlsx", ".onnx"):
         raise click.UsageError(f"-o {output} names no format that export writes. End it in .xlsx or .onnx.")
@@ -53,12 +54,8 @@ def export(
     check_output(output, source.files if source else [])
 
     if kind == ".onnx":
-        from mnistnn.export.onnx import to_onnx
-
         content = to_onnx(model)
     elif training:
-        from mnistnn.export.workbook.training import training_workbook
-
         content = training_workbook(model, source, steps)
     else:
         from mnistnn.export.workbook.inference import inference_workbook

@@ -5,9 +5,9 @@ from importlib import import_module
 
 import click
 
-from mnistnn import __version__
 from mnistnn.cli.common import note
 from mnistnn.core.errors import MnistnnError, MnistnnWarning, suggestion
+from mnistnn.core.version import __version__
 
 COMMANDS = ["train", "evaluate", "predict", "visualize", "draw", "export", "sweep", "download"]
 

@@ -2,14 +2,17 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from mnistnn.cli.common import FILE, json_option, note, pixels_option
-
-if TYPE_CHECKING:
-    from mnistnn.cli.predict_reading import Answer
+lazy from mnistnn.cli.predict_answers import all_rows
+lazy from mnistnn.cli.predict_files import check_outputs, gather_inputs
+lazy from mnistnn.cli.predict_reading import Answer, Request, answers, load_models
+lazy from mnistnn.core.wording import counted
+lazy from mnistnn.export.answers import save_answers
+lazy from mnistnn.images.picture import open_picture
+lazy from mnistnn.views.reading import Panel, save_panels
 
 _MOST_SHOWN = 40
 
@@ -48,12 +51,6 @@ def predict(
     FILE is a picture (PNG, JPEG, WebP, AVIF, TIFF and more), a folder of them, or such a CSV file.
     A file that cannot be read is reported, the rest are still read, and the exit status is 1.
     """
-    from mnistnn.cli.predict_answers import all_rows
-    from mnistnn.cli.predict_files import check_outputs, gather_inputs
-    from mnistnn.cli.predict_reading import Request, answers, load_models
-    from mnistnn.core.wording import counted
-    from mnistnn.export.answers import save_answers
-
     inputs, failed = gather_inputs(files, show)
     of_pixels = any(source.of_pixels for source in inputs)
     if table and of_pixels:
@@ -62,7 +59,8 @@ def predict(
         raise click.UsageError("-o writes the answers for tables or for pictures. Read them separately.")
     check_outputs(show, output, [*(source.path for source in inputs), *weights])
 
-    saved, shown = [], list["Answer"]()
+    saved = []
+    shown = list["Answer"]()
     for answer in answers(inputs, Request(load_models(weights), pixels, table, as_json, bool(show))):
         if as_json or not (output and (table or of_pixels)):
             _print(answer.lines, go_on=bool(output or show))
@@ -97,10 +95,7 @@ def _print(lines: Iterable[str], go_on: bool) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _draw(shown: "list[Answer]", path: Path) -> None:
-    from mnistnn.handwriting.picture import open_picture
-    from mnistnn.views.reading import Panel, save_panels
-
+def _draw(shown: list[Answer], path: Path) -> None:
     def panels() -> Iterator[Panel]:
         for source, *_, reading in shown:
             assert reading

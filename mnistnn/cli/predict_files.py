@@ -10,7 +10,9 @@ from mnistnn.cli.common import note
 from mnistnn.core.errors import MnistnnError, listing
 from mnistnn.core.files import check_output
 from mnistnn.export.answers import SUFFIXES
-from mnistnn.handwriting.picture import files_in, is_picture, page_frames
+from mnistnn.images.picture import files_in, is_picture, page_frames
+lazy from mnistnn.data.sources import holds_rows
+lazy from mnistnn.views.reading import check_target, is_ours
 
 
 class Input(NamedTuple):
@@ -26,7 +28,8 @@ class Input(NamedTuple):
 
 def gather_inputs(files: Iterable[Path], show: Path | None) -> tuple[list[Input], bool]:
     """With each folder replaced by its pictures, and each TIFF by its pages; and whether a folder had none."""
-    inputs, failed = [], False
+    inputs = []
+    failed = False
     for path in files:
         if path.is_dir():
             pictures = _pictures_in(path, show)
@@ -39,8 +42,6 @@ def gather_inputs(files: Iterable[Path], show: Path | None) -> tuple[list[Input]
 
 def check_outputs(show: Path | None, output: Path | None, inputs: list[Path]) -> None:
     if show:
-        from mnistnn.views.reading import check_target
-
         check_target(show, inputs)
     if output:
         if output.suffix.lower() not in SUFFIXES:
@@ -55,8 +56,6 @@ def check_outputs(show: Path | None, output: Path | None, inputs: list[Path]) ->
 def _pictures_in(folder: Path, show: Path | None) -> list[Path]:
     files = files_in(folder)
     if show:
-        from mnistnn.views.reading import is_ours
-
         files = [path for path in files if path.name != show.name or not is_ours(path)]
     if others := [path.relative_to(folder) for path in files if not is_picture(path)]:
         note(f"Left out what is no picture in {folder}: {listing(others)} ({len(others):,} in all)")
@@ -68,8 +67,6 @@ def _pictures_in(folder: Path, show: Path | None) -> list[Path]:
 def _is_table(path: Path) -> bool:
     if is_picture(path):
         return False
-    from mnistnn.data.sources import holds_rows
-
     return holds_rows(path)
 
 

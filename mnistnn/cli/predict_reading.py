@@ -4,27 +4,27 @@ import warnings
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from mnistnn.cli.predict_answers import answer_rows, printed, table_rows
 from mnistnn.cli.predict_files import Input
 from mnistnn.core.errors import MnistnnError
-from mnistnn.core.threads import core_count, thread_pool
 from mnistnn.export.answers import Cell
 from mnistnn.handwriting.networks import packaged_model
-from mnistnn.handwriting.picture import open_picture
 from mnistnn.handwriting.reading import check_alike, read_images, read_picture
 from mnistnn.handwriting.results import Number, Reading
-
-if TYPE_CHECKING:
-    from mnistnn.model.model import Model
+from mnistnn.images.picture import open_picture
+from mnistnn.parallel.threads import core_count, thread_pool
+lazy from mnistnn.data.sources import read_unlabelled
+lazy from mnistnn.model.model import Model, load_model
+lazy from mnistnn.parallel.jobs import run_locally
 
 _CHUNK = 16  # inputs that are handed out together
 _CHUNKS_PER_PROCESS = 4  # fewer would not repay its start
 
 
 class Request(NamedTuple):
-    models: "list[Model]"
+    models: list[Model]
     pixels: str | None
     table: bool
     as_json: bool
@@ -40,11 +40,9 @@ class Answer(NamedTuple):
     reading: Reading | None = None  # only to be shown, since it holds on to its picture
 
 
-def load_models(weights: tuple[Path, ...]) -> "list[Model]":
+def load_models(weights: tuple[Path, ...]) -> list[Model]:
     if not weights:
         return []
-    from mnistnn.model.model import load_model
-
     check_alike(models := [load_model(path) for path in weights])
     return models
 
@@ -59,9 +57,8 @@ def answers(inputs: list[Input], request: Request) -> Iterator[Answer]:
                 yield from pool.map(partial(_answer, request), chunk)
         return
     # A small picture's time goes on many short calls, which hold Python's lock, so threads gain little.
-    from mnistnn.training.workers import run_locally
-
-    waiting, due = {}, 0
+    waiting = {}
+    due = 0
     for number, done in run_locally(_answer_chunk, request, list(enumerate(chunks)), processes, "Read fewer at once."):
         waiting[number] = done
         while due in waiting:
@@ -94,8 +91,6 @@ def _answer(request: Request, source: Input) -> Answer:
 
 
 def _read_pixels(path: Path, request: Request) -> tuple[Reading, list[str] | None]:
-    from mnistnn.data.sources import read_unlabelled
-
     models = request.models or [packaged_model()]
     images, ids = read_unlabelled(path, models[0].metadata.image_stats, request.pixels)
     models[0].check_shape(images.shape[1:], path)

@@ -16,6 +16,18 @@ from mnistnn.cli.common import (
     progress_bar,
     setting_value,
 )
+lazy from mnistnn.core.errors import MnistnnError
+lazy from mnistnn.core.files import write_new_version
+lazy from mnistnn.data.sources import load_data
+lazy from mnistnn.model.model import load_model
+lazy from mnistnn.model.recipe import load_recipe
+lazy from mnistnn.parallel.threads import core_count
+lazy from mnistnn.scoring.evaluation import score, select_eval_set
+lazy from mnistnn.sweep.runs import Sweep
+lazy from mnistnn.sweep.verdicts import verdicts, winner
+lazy from mnistnn.views.figure import render
+lazy from mnistnn.views.sweep import summary, to_csv
+lazy from mnistnn.views.sweep_plot import plot_sweep
 
 
 def _grid(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[Any]]:
@@ -82,19 +94,6 @@ def sweep(
     Writes sweep.csv, sweep.png, and the winner as best.toml and best.npz. Only the winner is scored
     on the test split. After an interruption, the same command goes on where it stopped.
     """
-    from mnistnn.core.errors import MnistnnError
-    from mnistnn.core.files import write_new_version
-    from mnistnn.core.threads import core_count
-    from mnistnn.data.sources import load_data
-    from mnistnn.model.model import load_model
-    from mnistnn.model.recipe import load_recipe
-    from mnistnn.training.evaluation import score, select_eval_set
-    from mnistnn.training.sweep import Sweep
-    from mnistnn.training.verdicts import verdicts, winner
-    from mnistnn.views.figure import render
-    from mnistnn.views.sweep import summary, to_csv
-    from mnistnn.views.sweep_plot import plot_sweep
-
     base = load_recipe(config or "book", **{key: value for key, value in settings.items() if value is not None})
     dataset = load_data(data or base.data.source, pixels=pixels)
     plan = Sweep(base, dataset, grid, seeds, output)
@@ -106,7 +105,9 @@ def sweep(
             advance(done)
 
     rows = plan.rows()
-    judged, best, performance = list(zip(rows, verdicts(rows), strict=True)), winner(rows), None
+    judged = list(zip(rows, verdicts(rows), strict=True))
+    best = winner(rows)
+    performance = None
     write_new_version(output / "sweep.csv", to_csv(judged))
     write_new_version(output / "sweep.png", render(plot_sweep(judged, plan.validation), ".png"))
     if best:

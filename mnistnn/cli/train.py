@@ -2,7 +2,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -19,11 +19,13 @@ from mnistnn.cli.common import (
     progress_bar,
     setting_value,
 )
-
-if TYPE_CHECKING:
-    from mnistnn.core.processes import Team
-    from mnistnn.model.metadata import Point
-    from mnistnn.training.run import Training
+lazy from mnistnn.core.files import check_output
+lazy from mnistnn.model.metadata import Point
+lazy from mnistnn.model.model import load_model
+lazy from mnistnn.model.weights import check_destination
+lazy from mnistnn.parallel.processes import Team
+lazy from mnistnn.scoring.evaluation import missed_classes, score, select_eval_set
+lazy from mnistnn.training.run import Training
 
 _COUNT = click.IntRange(min=1)
 _POSITIVE = Finite(min=0, min_open=True)
@@ -107,16 +109,8 @@ def train(
 
     Options override the recipe. Ctrl-C saves what has been learnt so far to NAME.partial.npz.
     """
-    from mnistnn.core.processes import Team
-
     team = click.get_current_context().with_resource(closing(Team(threads)))
     team.warm_up("mnistnn.training.run")  # during our own imports, and while the data is read
-
-    from mnistnn.core.files import check_output
-    from mnistnn.model.model import load_model
-    from mnistnn.model.weights import check_destination
-    from mnistnn.training.evaluation import missed_classes, score, select_eval_set
-    from mnistnn.training.run import Training
 
     path = output or Path("weights.npz")
     check_output(path, inputs=filter(None, [data, config]))
@@ -131,7 +125,8 @@ def train(
     training = Training.prepare(
         config, data, pixels=pixels, seed=seed, start=earlier, threads=threads, **settings | more_settings
     )
-    model, dataset = training.model, training.plan.dataset
+    model = training.model
+    dataset = training.plan.dataset
     check_output(path, inputs=dataset.files)
     eval_set = select_eval_set([model], dataset, quiet=True) if dataset.test else None  # a fault in it should show now
 
@@ -182,15 +177,17 @@ def train(
         click.echo(f"performance = {performance:.4f}")
 
 
-def _run(training: "Training", team: "Team", interrupts: list[int]) -> None:
-    recipe, length = training.model.metadata.recipe, training.plan.length
+def _run(training: Training, team: Team, interrupts: list[int]) -> None:
+    recipe = training.model.metadata.recipe
+    length = training.plan.length
     weights = sum(array.size for array in training.model.network.parameters.values())
     source = Path(training.plan.dataset.source).name
     note(training.plan.dataset.train.description)
     note(f"Training {recipe.name} ({weights:,} weights) on {len(training.plan.distinct):,} images of {source}")
     for adaptation in training.plan.notes:
         note(adaptation)
-    epochs, since_line = -(-length // training.plan.per_epoch), []
+    epochs = -(-length // training.plan.per_epoch)
+    since_line = []
     at_last_point = 0
     with progress_bar(length, " images") as advance:
         for samples, point, epoch_ended in training.run(team):
@@ -206,9 +203,10 @@ def _run(training: "Training", team: "Team", interrupts: list[int]) -> None:
                 break
 
 
-def _averages(points: "list[tuple[Point, int]]") -> str:
+def _averages(points: list[tuple[Point, int]]) -> str:
     """Running means over the points since the last line of progress, each given with its number of samples."""
-    total, (last, _) = sum(count for _, count in points), points[-1]
+    total = sum(count for _, count in points)
+    last, _ = points[-1]
     loss = sum(point.loss * count for point, count in points) / total
     accuracy = sum(point.accuracy * count for point, count in points) / total
     held_out = (
@@ -217,8 +215,9 @@ def _averages(points: "list[tuple[Point, int]]") -> str:
     return f"loss {loss:.4f}  running accuracy {accuracy:.4f}{held_out}"
 
 
-def _goal_report(training: "Training") -> str:
-    count, streak = training.plan.per_epoch, training.goal.streak_at
+def _goal_report(training: Training) -> str:
+    count = training.plan.per_epoch
+    streak = training.goal.streak_at
     things = "maps" if training.model.size.votes > 1 else "images"
     in_a_row = f"First {count} right in a row: " + (f"after {streak:,} samples" if streak else "not reached")
     if training.goal.all_right_at:

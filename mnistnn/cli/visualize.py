@@ -1,14 +1,20 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from mnistnn.cli.common import FILE, data_option, pixels_option
-
-if TYPE_CHECKING:
-    from mnistnn.data.dataset import Dataset
+lazy from mnistnn.core.errors import MnistnnError
+lazy from mnistnn.core.files import check_output, write_whole
+lazy from mnistnn.core.wording import file_name
+lazy from mnistnn.data.dataset import Dataset
+lazy from mnistnn.data.sources import load_data
+lazy from mnistnn.model.model import load_model
+lazy from mnistnn.scoring.evaluation import open_source
+lazy from mnistnn.views.context import ViewContext
+lazy from mnistnn.views.figure import save_figure
+lazy from mnistnn.views.plots import plot
 
 VIEWS = {
     "data": "the images of each class as the network gets them; needs no WEIGHTS",
@@ -25,7 +31,8 @@ VIEWS = {
     "robustness": "accuracy under shift, rotation and noise",
 }
 _ONE_IMAGE = ("activations", "saliency", "votes")
-_REPORT, _PLOT = (".html", ".htm"), (".png", ".svg", ".pdf")
+_REPORT = (".html", ".htm")
+_PLOT = (".png", ".svg", ".pdf")
 
 
 @click.command(epilog="\b\nViews:\n" + "\n".join(f"  {name:<12} {what}" for name, what in VIEWS.items()))
@@ -66,13 +73,6 @@ def visualize(
     With --data and no WEIGHTS, it draws that data as a network will get it.
     Without -o, an earlier file of the default name moves to a numbered name.
     """
-    from mnistnn.core.files import check_output, write_whole
-    from mnistnn.core.wording import file_name
-    from mnistnn.data.sources import load_data
-    from mnistnn.model.model import load_model
-    from mnistnn.training.evaluation import open_source
-    from mnistnn.views.context import ViewContext
-
     if not weights and (not data or view not in (None, "data")):
         raise click.UsageError("Name a WEIGHTS file. Only `visualize --data SOURCE` needs none.")
     if len(weights) > 1 and view != "curves":
@@ -94,9 +94,6 @@ def visualize(
     check_output(path, _inputs(weights, source) if output else ())
 
     if view:
-        from mnistnn.views.figure import save_figure
-        from mnistnn.views.plots import plot
-
         save_figure(plot(view, weights, source, image=image), path, keep_earlier=not output)
     else:
         from mnistnn.views.report import report
@@ -107,12 +104,8 @@ def visualize(
     click.echo(f"Wrote {path}")
 
 
-def _inputs(weights: tuple[Path, ...], source: "Dataset | None") -> Iterator[Path]:
+def _inputs(weights: tuple[Path, ...], source: Dataset | None) -> Iterator[Path]:
     """The weights, and the files of their own data and of the --data."""
-    from mnistnn.core.errors import MnistnnError
-    from mnistnn.model.model import load_model
-    from mnistnn.training.evaluation import open_source
-
     yield from [*weights, *(source.files if source else [])]
     for path in weights:
         with suppress(MnistnnError):  # many views need no data

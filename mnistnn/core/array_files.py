@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from io import BufferedReader, BytesIO
 from pathlib import Path
 from tokenize import TokenError
-from typing import IO, TYPE_CHECKING, Any, NamedTuple, cast
+from typing import IO, Any, NamedTuple, cast
 
 import numpy as np
 from numpy.lib import format as npy
@@ -18,12 +18,12 @@ from mnistnn.core import limits
 from mnistnn.core.errors import MnistnnError
 from mnistnn.nn.layers import Array
 
-if TYPE_CHECKING or not find_spec("isal"):
-    import gzip
-    import zlib as inflate
-else:  # the same interface, and MNIST opens in 0.09 s instead of 0.15; not built for every platform
+if find_spec("isal"):  # the same interface, and MNIST opens in 0.09 s instead of 0.15; not built for every platform
     from isal import igzip as gzip
     from isal import isal_zlib as inflate
+else:
+    import gzip  # type: ignore[no-redef]
+    import zlib as inflate  # type: ignore[no-redef]
 
 crc32 = inflate.crc32
 File = Path | zipfile.Path  # on the disk, or within a zip
@@ -38,7 +38,7 @@ def open_unzipped(path: File) -> Iterator[IO[bytes]]:
     try:
         with cast(BufferedReader, path.open("rb")) as file:
             yield cast(IO[bytes], gzip.open(file)) if file.peek(2).startswith(GZIP_MAGIC) else file
-    except (EOFError, gzip.BadGzipFile, inflate.error, zlib.error):
+    except EOFError, gzip.BadGzipFile, inflate.error, zlib.error:
         raise MnistnnError(f"{path} is a damaged or cut gzip file. Download or copy it again.") from None
     except (zipfile.BadZipFile, RuntimeError) as error:  # also for a password, or an unknown compression
         raise MnistnnError(f"Cannot read {path}: {error}. Unpack the zip with another program.") from None
@@ -92,7 +92,7 @@ def read_npy_header(stream: IO[bytes], name: object) -> NpyHeader:
     try:
         old = npy.read_magic(stream) == (1, 0)
         header = NpyHeader(*(npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(stream))
-    except (ValueError, TypeError, SyntaxError, TokenError):  # NumPy has no one error for a damaged header
+    except ValueError, TypeError, SyntaxError, TokenError:  # NumPy has no one error for a damaged header
         raise MnistnnError(f"{name} is damaged or cut short. Use another copy.") from None
     if min(header.shape, default=0) < 0 or not header.dtype.itemsize:
         raise MnistnnError(f"{name} is damaged: no array has its shape and type. Use another copy.")
@@ -127,7 +127,7 @@ class Npz:
         try:
             with zipfile.ZipFile(self.path) as archive:
                 yield archive
-        except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError):
+        except zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError:
             with open_unzipped(self.path) as stream:
                 fault = describe(stream.read(64)) or "not an .npz file, or is damaged or cut short"
             raise MnistnnError(f"{self.path} is {fault}. Use another copy.") from None

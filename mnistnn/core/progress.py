@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TextIO
 
+lazy from tqdm import tqdm
+
 Advance = Callable[..., None]
 
 
@@ -14,8 +16,6 @@ def progress_bar(total: int | None, unit: str, label: str, screen: TextIO | None
     if screen is None:
         yield lambda done, clear=False: None
         return
-    from tqdm import tqdm
-
     with tqdm(total=total, unit=unit, unit_scale=True, desc=label, leave=False, dynamic_ncols=True, file=screen) as bar:
 
         def advance(done: int, clear: bool = False) -> None:

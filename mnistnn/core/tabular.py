@@ -27,7 +27,8 @@ def html_table(caption: str, rows: Sequence[Sequence[str]]) -> str:
 def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
     """A file that a spreadsheet opens with its text intact, and in which no text runs as a formula."""
     text = io.StringIO()
-    plain, quoted = csv.writer(text, lineterminator="\n"), csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    plain = csv.writer(text, lineterminator="\n")
+    quoted = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL)
     for row in rows:
         cells = [_inert("" if cell is None else str(cell)) for cell in row]
         # Some spreadsheets also part cells at these, which would let a formula start in mid-cell.

@@ -11,21 +11,19 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from mnistnn.core.array_files import File, check_size, open_unzipped, read_npy, read_npy_header
 from mnistnn.core.errors import MnistnnError, listing, warn
-from mnistnn.core.pixels import PixelFormat, as_grey
 from mnistnn.data.catalogue import CATALOGUE
 from mnistnn.data.file_kinds import Kind, Listing, files_in_zip, kind_of, on_disk, start_of
 from mnistnn.data.idx import read_idx, read_idx_header
 from mnistnn.data.intake import Raw, Reader
+from mnistnn.images.pixels import PixelFormat, as_grey
 from mnistnn.nn.layers import Array
-
-if TYPE_CHECKING:
-    from mnistnn.data.tables import TableFile
+lazy from mnistnn.data.tables import TableFile, read_label_table
 
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training", "tra", "trn"), "train"),
@@ -82,9 +80,7 @@ class ArrayFile:
         return next((word in _LABEL_WORDS for word in self.words[::-1] if word in _LABEL_WORDS | _IMAGE_WORDS), False)
 
     @cached_property
-    def table(self) -> "TableFile":
-        from mnistnn.data.tables import TableFile
-
+    def table(self) -> TableFile:
         return TableFile(self.file)
 
     def read(self) -> Raw:
@@ -108,7 +104,7 @@ class Arrays(NamedTuple):
     faults: dict[PurePath, MnistnnError]  # what is wrong with each other file
 
     @classmethod
-    def among(cls, files: Listing, depth: int = 2) -> "Arrays":
+    def among(cls, files: Listing, depth: int = 2) -> Arrays:
         """With each zip or .npz opened, and any within those."""
         arrays = cls([], {})
         for name, file in files.items():
@@ -212,8 +208,6 @@ def _go_together(images: ArrayFile, labels: ArrayFile) -> bool:
 def _read(images: ArrayFile, labels: ArrayFile | None, published: str | None) -> Raw:
     raw = images.read()
     if labels and labels.kind == "text":
-        from mnistnn.data.tables import read_label_table
-
         raw = raw._replace(labels=read_label_table(labels.file, len(np.asarray(raw.values))))
     elif labels:
         array = labels.array()

@@ -32,7 +32,8 @@ def augment(images: Array, settings: Augment, rng: np.random.Generator) -> Array
 
 def affine_maps(degrees: Array, stretch: tuple[Array, Array], shear: Array, shift: tuple[Array, Array]) -> Array:
     """(2, batch, 3): the row and the column that a pixel comes from, as multiples of (y, x, 1)."""
-    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    cos = np.cos(np.radians(degrees))
+    sin = np.sin(np.radians(degrees))
     rows = cos / stretch[0], sin / stretch[0], -shift[0]
     columns = (shear * cos - sin) / stretch[1], (cos + shear * sin) / stretch[1], -shift[1]
     return np.array([rows, columns]).swapaxes(1, 2)

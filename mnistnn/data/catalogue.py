@@ -5,6 +5,8 @@ from pathlib import Path
 from string import ascii_lowercase, ascii_uppercase, digits
 from typing import NamedTuple
 
+lazy import platformdirs
+
 PACKAGED_MNIST = Path(__file__).parent / "mnist"
 DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
 
@@ -147,6 +149,4 @@ CATALOGUE = {
 def cache_folder() -> Path:
     if chosen := os.environ.get("MNISTNN_DATA"):
         return Path(chosen).expanduser()
-    import platformdirs
-
     return platformdirs.user_cache_path("mnistnn", appauthor=False)

@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 
 from mnistnn.core.array_files import File, crc32
 from mnistnn.core.errors import MnistnnError, listing
-from mnistnn.core.pixels import PixelFormat, PixelRange, given_format
 from mnistnn.data.file_kinds import on_disk
 from mnistnn.data.intake import Raw, Reader, convert, convert_like
 from mnistnn.data.labels import class_name, find_classes, unpadded
-from mnistnn.model.image_stats import ImageStats
+from mnistnn.images.pixels import PixelFormat, PixelRange, given_format
+from mnistnn.images.stats import ImageStats
 from mnistnn.model.model import class_values
 from mnistnn.nn.layers import Array
 
@@ -30,7 +30,7 @@ class Split:
     description: str = ""  # what was found in its source, in one line
 
     @classmethod
-    def of(cls, raw: Raw, images: Array, pixels: PixelFormat) -> "Split":
+    def of(cls, raw: Raw, images: Array, pixels: PixelFormat) -> Split:
         """From a reader's labels, and its images once they are converted."""
         positions, classes = find_classes(
             np.asarray(raw.labels), len(images), raw.origin, raw.label_place, raw.named_by_user
@@ -38,7 +38,8 @@ class Split:
         if entry := raw.published:
             numbers = [str(entry.first_label + place) for place in range(len(entry.classes))]
             if set(classes) <= set(numbers):
-                positions, classes = renumber(positions, classes, numbers), entry.classes
+                positions = renumber(positions, classes, numbers)
+                classes = entry.classes
             elif raw.pixels:
                 raise MnistnnError(f"{raw.origin} has labels that its data set does not have. Download it again.")
         found = "photos of writing, each cropped and centred" if raw.pictures == "writing" else pixels
@@ -79,16 +80,16 @@ class Split:
         hashes: Array = np.einsum("ij,j->i", words, multipliers)  # sums of products, modulo 2**64
         return hashes
 
-    def take(self, chosen: Array | slice) -> "Split":
+    def take(self, chosen: Array | slice) -> Split:
         return replace(self, images=self.images[chosen], positions=self.positions[chosen])
 
-    def matched_to(self, classes: Sequence[str]) -> "Split":
+    def matched_to(self, classes: Sequence[str]) -> Split:
         """Only the images of `classes`, numbered in that order. Classes are matched by name."""
         positions = renumber(self.positions, self.classes, classes)
         matched = replace(self, positions=positions, classes=tuple(classes))
         return matched if positions.min() >= 0 else matched.take(positions >= 0)
 
-    def first_per_class(self, count: int) -> "Split":
+    def first_per_class(self, count: int) -> Split:
         firsts = [np.flatnonzero(self.positions == label)[:count] for label in range(len(self.classes))]
         return self.take(np.sort(np.concatenate(firsts)))
 
@@ -97,10 +98,10 @@ class Split:
         hashes = np.sort(hashes)
         return np.asarray(hashes.searchsorted(self.hashes) < hashes.searchsorted(self.hashes, "right"))
 
-    def without(self, hashes: Array) -> "Split":
+    def without(self, hashes: Array) -> Split:
         return self.take(~self.is_among(hashes))
 
-    def hold_out(self, count: int) -> tuple["Split", "Split"]:
+    def hold_out(self, count: int) -> tuple[Split, Split]:
         """The rest, and `count` images set aside. No image in the rest is a copy of one set aside.
 
         They are scattered, because files are often sorted by class. They are the same for every
@@ -111,7 +112,7 @@ class Split:
         aside = np.sort(order[np.argsort(first_places[copy_of], kind="stable")[:count]])  # copies come together
         return self.without(self.hashes[aside]), self.take(aside)
 
-    def subsample(self, count: int) -> "Split":
+    def subsample(self, count: int) -> Split:
         """At most `count` images from all over, the same each time."""
         return self.take(np.sort(np.random.default_rng(0).choice(len(self), min(count, len(self)), replace=False)))
 
@@ -142,7 +143,7 @@ class Dataset:
         return self.read_test() if self.read_test else None
 
     @classmethod
-    def from_arrays(cls, images: ArrayLike, labels: ArrayLike, *, pixels: PixelRange | None = None) -> "Dataset":
+    def from_arrays(cls, images: ArrayLike, labels: ArrayLike, *, pixels: PixelRange | None = None) -> Dataset:
         """From images and one label for each. `pixels` gives their background and full ink, if need be."""
         raw = Raw("The array", images, labels)
         split = Split.of(raw, *convert(raw, None if pixels is None else given_format(pixels), None))
@@ -150,19 +151,19 @@ class Dataset:
 
     @classmethod
     def from_readers(
-        cls, source: str, readers: dict[str, Reader], pixels: PixelRange | None, style: ImageStats | None
-    ) -> "Dataset":
+        cls, source: str, readers: dict[str, Reader], pixels: PixelRange | None, stats: ImageStats | None
+    ) -> Dataset:
         given = None if pixels is None else given_format(pixels)
 
         @cache
         def train() -> Split:
             raw = readers["train"].read()
-            return Split.of(raw, *convert(raw, given, style))
+            return Split.of(raw, *convert(raw, given, stats))
 
         def test() -> Split:
             raw = readers["test"].read()
             if given or raw.pixels or "train" not in readers:
-                return Split.of(raw, *convert(raw, given, style))
+                return Split.of(raw, *convert(raw, given, stats))
             split = Split.of(raw, *convert_like(raw, train().pixels))
             # A class has one position in both splits, even if the test split lacks others.
             return split.matched_to(train().classes) if set(split.classes) < set(train().classes) else split

@@ -15,10 +15,10 @@ from typing import IO
 import requests
 import urllib3
 
-from mnistnn import __version__
 from mnistnn.core.array_files import CHUNK_BYTES, GZIP_MAGIC, describe
 from mnistnn.core.errors import MnistnnError, warn
 from mnistnn.core.files import check_output, write_bytes, write_whole
+from mnistnn.core.version import __version__
 from mnistnn.data.catalogue import CATALOGUE, PACKAGED_MNIST, Archive
 
 TIMEOUT = 10, 30  # seconds: to connect, and for each piece
@@ -108,7 +108,7 @@ def _receive(url: str, file: IO[bytes], archive: Archive, on_progress: OnProgres
                 on_progress(archive, file.tell())
                 if file.tell() > archive.size + _LARGEST_UNZIPPED:
                     raise _Refused("far larger than the true file")
-    except (requests.Timeout, urllib3.exceptions.TimeoutError):
+    except requests.Timeout, urllib3.exceptions.TimeoutError:
         raise _Refused("no answer in time") from None
     except urllib3.exceptions.HTTPError:
         raise _Refused(f"a cut transfer, after {file.tell():,} bytes", passing=True) from None
@@ -141,7 +141,7 @@ def _verified(file: IO[bytes], archive: Archive) -> IO[bytes]:
         file.seek(0)
         try:
             file = io.BytesIO(gzip.GzipFile(fileobj=file, mode="rb").read(archive.size + _LARGEST_UNZIPPED))
-        except (EOFError, gzip.BadGzipFile, zlib.error):
+        except EOFError, gzip.BadGzipFile, zlib.error:
             raise _Refused("a cut or damaged gzip file", passing=True) from None
         layers.append(file)
     raise _Refused(f"{found}, not the data" if (found := describe(start)) else "not the true file (its hash is wrong)")

@@ -74,9 +74,10 @@ def files_in_folder(folder: Path) -> Listing:
 def files_in_zip(file: File) -> Listing:
     try:
         archive = zipfile.ZipFile(file if isinstance(file, Path) else io.BytesIO(read_whole(file)))
-    except (zipfile.BadZipFile, ValueError, RuntimeError):
+    except zipfile.BadZipFile, ValueError, RuntimeError:
         raise MnistnnError(f"{file} is a damaged or cut zip or .npz file. Download or copy it again.") from None
-    archive.filename, names = str(file), sorted(archive.namelist())
+    archive.filename = str(file)
+    names = sorted(archive.namelist())
     for signature, name, remedy in _UNREAD_ZIPS:
         if any(re.fullmatch(signature, member) for member in names):
             raise MnistnnError(f"{file} is {name}. mnistnn does not read that as data. {remedy}.")

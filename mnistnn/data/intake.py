@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from mnistnn.core.array_files import File
-from mnistnn.core.pixel_detection import MANY, recognise, rows_are_transposed, settle
-from mnistnn.core.pixels import Pictures, PixelFormat, Place, as_grey
 from mnistnn.data.catalogue import Entry
-from mnistnn.model.image_stats import ImageStats
+from mnistnn.images.pixel_detection import MANY, recognise, rows_are_transposed, settle
+from mnistnn.images.pixels import Pictures, PixelFormat, Place, as_grey
+from mnistnn.images.stats import ImageStats
 from mnistnn.nn.layers import Array
 
 
@@ -37,10 +37,10 @@ class Reader(NamedTuple):
     files: list[File]
 
 
-def convert(raw: Raw, given: PixelFormat | None, style: ImageStats | None) -> tuple[Array, PixelFormat]:
+def convert(raw: Raw, given: PixelFormat | None, stats: ImageStats | None) -> tuple[Array, PixelFormat]:
     """The images for the network, and the format that they had: the one `given`, a model's, or their own."""
     values = as_grey(raw.values, raw.origin)
-    known = style.pixel_format if style and style.shape == values.shape[1:] else None
+    known = stats.pixel_format if stats and stats.shape == values.shape[1:] else None
     if raw.pixels and not given:
         found = raw.pixels
     elif known and not given:

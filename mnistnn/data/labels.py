@@ -34,7 +34,8 @@ def find_classes(
     if len({unpadded(name) for name in spelt}) < len(set(spelt)):  # 01 beside 1
         spelt = [unpadded(name) for name in spelt]
     for image in np.flatnonzero(_no_class(spelt)[inverse] & (not trusted))[:1]:
-        where, name = place(image) if place else f"{origin}, image {image + 1:,}", spelt[inverse[image]]
+        where = place(image) if place else f"{origin}, image {image + 1:,}"
+        name = spelt[inverse[image]]
         raise MnistnnError(f"{where}: {quoted(name)} is not a label. Give that image its class, or remove it.")
     classes = tuple(sorted(set(spelt), key=natural_order))
     position = {name: index for index, name in enumerate(classes)}

@@ -16,17 +16,17 @@ from PIL import ImageFilter
 
 from mnistnn.core.array_files import File, check_size, read_whole
 from mnistnn.core.errors import MnistnnError, listing, warn
-from mnistnn.core.pixels import PixelFormat, median
-from mnistnn.core.threads import thread_pool
 from mnistnn.data.array_sets import SPLIT_WORDS
 from mnistnn.data.file_kinds import Listing
 from mnistnn.data.intake import Raw, Reader
 from mnistnn.data.labels import class_name
 from mnistnn.handwriting.page import Page
-from mnistnn.handwriting.picture import Picture, is_picture, open_picture, page_frames
 from mnistnn.handwriting.reading import single_image
-from mnistnn.model.image_stats import ImageStats, shrunk
+from mnistnn.images.picture import Picture, is_picture, open_picture, page_frames
+from mnistnn.images.pixels import PixelFormat, median
+from mnistnn.images.stats import ImageStats, shrunk
 from mnistnn.nn.layers import Array
+from mnistnn.parallel.threads import thread_pool
 
 _LOOKED_AT = 15  # pictures
 _LARGEST_KEPT = 128  # pixels on a side; larger pictures are shrunk
@@ -42,7 +42,7 @@ class _Treatment(NamedTuple):
     shrunk: bool = False
 
 
-def picture_readers(source: object, files: Listing, style: ImageStats | None, keep: bool) -> dict[str, Reader]:
+def picture_readers(source: object, files: Listing, stats: ImageStats | None, keep: bool) -> dict[str, Reader]:
     """For `CLASS/picture.png`, or the same under `train` and `test`. Empty if there are no such pictures.
 
     With `keep`, even photos of handwriting are kept as they are.
@@ -50,9 +50,9 @@ def picture_readers(source: object, files: Listing, style: ImageStats | None, ke
     splits = _by_split(source, files)
     if not splits:
         return {}
-    treatment = cache(partial(_choose_treatment, next(iter(splits.values())), style, keep))
+    treatment = cache(partial(_choose_treatment, next(iter(splits.values())), stats, keep))
     return {
-        name: Reader(partial(_read, source, pictures, treatment, style), list(pictures.values()))
+        name: Reader(partial(_read, source, pictures, treatment, stats), list(pictures.values()))
         for name, pictures in splits.items()
     }
 
@@ -99,16 +99,20 @@ def _in_classes(source: object, files: Listing) -> Listing:
     return usable
 
 
-def _read(source: object, files: Listing, choose: Callable[[], _Treatment], style: ImageStats | None) -> Raw:
-    treatment, faults, blank = choose(), list[MnistnnError](), list[PurePath]()
+def _read(source: object, files: Listing, choose: Callable[[], _Treatment], stats: ImageStats | None) -> Raw:
+    treatment = choose()
+    faults = list[MnistnnError]()
+    blank = list[PurePath]()
     digits = all(class_name(name.parts[0]).isdecimal() for name in files)
-    images, names, page_numbers = list[Array](), [], count(1)
+    images = list[Array]()
+    names = []
+    page_numbers = count(1)
 
     def prepare(picture: Picture) -> Array | None:
         check_size(source, max(len(files), next(page_numbers)) * math.prod(treatment.shape))
         if treatment.kept:
             return shrunk(picture.image, treatment.shape)
-        return single_image(Page(picture, pool), style or ImageStats(), digits)
+        return single_image(Page(picture, pool), stats or ImageStats(), digits)
 
     with thread_pool(None if treatment.large else 1) as pool:
         prepared = pool.map(lambda name: list(map(prepare, _opened(name, files[name], faults))), list(files))
@@ -140,8 +144,8 @@ def _opened(name: PurePath, file: File, faults: list[MnistnnError]) -> Iterator[
         faults.append(MnistnnError(str(error).replace("The file", str(file), 1)))
 
 
-def _choose_treatment(files: Listing, style: ImageStats | None, keep: bool) -> _Treatment:
-    """With a model's `style`, pictures are treated as `predict` would treat them for that model."""
+def _choose_treatment(files: Listing, stats: ImageStats | None, keep: bool) -> _Treatment:
+    """With a model's `stats`, pictures are treated as `predict` would treat them for that model."""
     names = list(files)
     some = np.random.default_rng(0).permutation(len(names))[:_LOOKED_AT]
     opened = islice((picture for n in some for picture in _opened(names[n], files[names[n]], [])), _LOOKED_AT)
@@ -150,14 +154,15 @@ def _choose_treatment(files: Listing, style: ImageStats | None, keep: bool) -> _
     size = max(sizes, key=sizes.count)
     one_size = sizes.count(size) > 0.9 * len(sizes) and bool(pictures) and max(size) <= _LARGEST_KEPT
     writing = not keep and sum(map(_is_writing, pictures)) > len(pictures) / 2
-    ground, large = _pure_ground(pictures) if one_size else None, math.prod(size) > _WORTH_A_THREAD
-    if style is None:
+    ground = _pure_ground(pictures) if one_size else None
+    large = math.prod(size) > _WORTH_A_THREAD
+    if stats is None:
         if writing and ground is None:
             return _Treatment(ImageStats().shape, large, kept=False)
         return _Treatment(size if one_size else _SHRUNK, large, kept=True, shrunk=not one_size)
-    known = style.pixel_format
-    its_own = one_size and size == style.shape and (known.pictures == "same size" or not writing or ground == 0)
-    return _Treatment(style.shape, large, kept=keep or its_own or known.pictures == "whole")
+    known = stats.pixel_format
+    its_own = one_size and size == stats.shape and (known.pictures == "same size" or not writing or ground == 0)
+    return _Treatment(stats.shape, large, kept=keep or its_own or known.pictures == "whole")
 
 
 def _is_writing(picture: Picture) -> bool:

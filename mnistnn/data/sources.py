@@ -4,34 +4,36 @@ import os
 from pathlib import Path, PurePath
 
 from mnistnn.core.errors import MnistnnError, listing, suggestion
-from mnistnn.core.pixels import PixelRange, given_format
 from mnistnn.data.array_sets import ArrayFile, Arrays, labels_beside
 from mnistnn.data.catalogue import CATALOGUE, DEBIAN_FASHION, PACKAGED_MNIST, cache_folder
 from mnistnn.data.dataset import Dataset
 from mnistnn.data.file_kinds import Listing, files_in_folder, files_in_zip, kind_of
 from mnistnn.data.intake import Reader, convert
-from mnistnn.model.image_stats import ImageStats
+from mnistnn.images.pixels import PixelRange, given_format
+from mnistnn.images.stats import ImageStats
 from mnistnn.nn.layers import Array
+lazy from mnistnn.data.picture_folders import picture_readers, without_pictures
 
 _TABLES = ".csv", ".tsv", ".tab", ".txt", ".gz", ".xlsx", ".xls", ".arff", ".mat", ".parquet", ".npz"
 
 
 def load_data(
-    source: str | Path = "mnist", style: ImageStats | None = None, *, pixels: PixelRange | None = None
+    source: str | Path = "mnist", stats: ImageStats | None = None, *, pixels: PixelRange | None = None
 ) -> Dataset:
     """A data set by name, or from a file, folder or zip of tables, arrays or pictures.
 
-    With a model's `style`, the images are read as its own were. `pixels` gives their background and full ink.
+    With a model's `stats`, the images are read as its own were. `pixels` gives their background and full ink.
     """
     path = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib would refuse a file named ~x.csv)
     if isinstance(source, str) and (source in CATALOGUE or (source.lower() in CATALOGUE and not path.exists())):
-        return Dataset.from_readers(source.lower(), _published(source.lower()), pixels, style)
+        return Dataset.from_readers(source.lower(), _published(source.lower()), pixels, stats)
     files = _files_at(path)
-    readers = _in_file(path) if files is None else _in_folder(path, files, style, keep=pixels is not None)
+    readers = _in_file(path) if files is None else _in_folder(path, files, stats, keep=pixels is not None)
     # Weights files remember their source and get passed on, so the user's own name stays out of it.
-    whole, home = path.resolve(), Path.home().resolve()
+    whole = path.resolve()
+    home = Path.home().resolve()
     name = "~" / whole.relative_to(home) if home.name and whole.is_relative_to(home) else whole
-    return Dataset.from_readers(str(name), readers, pixels, style)
+    return Dataset.from_readers(str(name), readers, pixels, stats)
 
 
 def holds_rows(path: Path) -> bool:
@@ -42,21 +44,22 @@ def holds_rows(path: Path) -> bool:
         return path.suffix.lower() in _TABLES
 
 
-def read_unlabelled(path: Path, style: ImageStats, pixels: PixelRange | None = None) -> tuple[Array, list[str] | None]:
+def read_unlabelled(path: Path, stats: ImageStats, pixels: PixelRange | None = None) -> tuple[Array, list[str] | None]:
     """For a model to answer: the images in a table or a file of one array, and the table's own ids for them."""
     found = _arrays_in(path).images
     if len(found) != 1:
         held = f"several arrays of images ({listing(each.name.stem for each in found)})" if found else "no images"
         raise MnistnnError(f"{path} holds {held}. Give a file with just one.")
     raw = found[0].read()
-    return convert(raw, None if pixels is None else given_format(pixels), style)[0], raw.ids
+    return convert(raw, None if pixels is None else given_format(pixels), stats)[0], raw.ids
 
 
 def _published(name: str) -> dict[str, Reader]:
     if name == "mnist":  # it comes with the package, so no state of the cache can get in the way of the main job
         folders = [PACKAGED_MNIST]
     else:  # ours, torchvision's and Debian's
-        cache, ours = cache_folder(), CATALOGUE[name].folder
+        cache = cache_folder()
+        ours = CATALOGUE[name].folder
         theirs = "FashionMNIST" if name == "fashion" else ours.upper()
         folders = [cache / ours, cache / theirs / "raw", *[DEBIAN_FASHION] * (name == "fashion")]
     for folder in folders:
@@ -85,13 +88,11 @@ def _files_at(path: Path) -> Listing | None:
     return files
 
 
-def _in_folder(path: Path, files: Listing, style: ImageStats | None, keep: bool) -> dict[str, Reader]:
-    from mnistnn.data.picture_folders import picture_readers, without_pictures
-
+def _in_folder(path: Path, files: Listing, stats: ImageStats | None, keep: bool) -> dict[str, Reader]:
     arrays = Arrays.among(others := without_pictures(files))
     classes = {name.parent for name in files.keys() - others if len(name.parts) > 1}
     by_pictures = not arrays.images or (len(classes) > 1 and all(each.kind != "idx" for each in arrays.images))
-    if readers := (by_pictures and picture_readers(path, files, style, keep)) or arrays.readers(path):
+    if readers := (by_pictures and picture_readers(path, files, stats, keep)) or arrays.readers(path):
         return readers
     hint = "".join(f" {fault}" for fault in list(arrays.faults.values())[:1])
     raise MnistnnError(

@@ -10,9 +10,9 @@ from PIL import Image, ImageDraw, ImageFilter
 
 from mnistnn.core.errors import MnistnnError, listing
 from mnistnn.data.dataset import Split
-from mnistnn.handwriting.filters import ink_box, resized
-from mnistnn.handwriting.glyph import to_glyph
-from mnistnn.model.image_stats import ImageStats
+from mnistnn.images.filters import ink_box, resized
+from mnistnn.images.glyph import to_glyph
+from mnistnn.images.stats import ImageStats
 from mnistnn.nn.layers import Array
 
 # Each pair of figures is a point that the pen passes: its column and its row, from 0 to 9.
@@ -82,19 +82,21 @@ _JUNK_SHARE = 0.25
 _SIDE = 56  # a drawing's height in pixels
 
 
-def with_drawn_digits(split: Split, count: int, style: ImageStats, rng: np.random.Generator) -> Split:
+def with_drawn_digits(split: Split, count: int, stats: ImageStats, rng: np.random.Generator) -> Split:
     """`split` and `count` more images, of those of its classes that are digits."""
     digits = [name for name in split.classes if name in HANDS]
     if not digits:
         raise MnistnnError(
             f"`data.drawn` draws digits, but the classes are {listing(split.classes)}. Use a recipe without it."
         )
-    images, labels = np.empty((count, *style.shape), np.uint8), np.empty(count, split.positions.dtype)
+    images = np.empty((count, *stats.shape), np.uint8)
+    labels = np.empty(count, split.positions.dtype)
     for index in range(count):
         name = digits[rng.integers(len(digits))]
         ink = _junk(split, rng) if rng.random() < _JUNK_SHARE else _worn(draw_digit(name, rng), rng)
-        pen = ImageStats(style.shape, style.extent, style.stroke * rng.uniform(0.75, 1.15))
-        images[index], labels[index] = to_glyph(ink, pen), split.classes.index(name)
+        pen = ImageStats(stats.shape, stats.extent, stats.stroke * rng.uniform(0.75, 1.15))
+        images[index] = to_glyph(ink, pen)
+        labels[index] = split.classes.index(name)
     return Split(np.concatenate([split.images, images]), np.concatenate([split.positions, labels]), split.classes)
 
 
@@ -120,7 +122,8 @@ def pen_paths(hand: str, rng: np.random.Generator) -> list[Array]:
 
 
 def _draw(hand: str, breadth: float, rng: np.random.Generator) -> Array:
-    slant, tilt = rng.normal(-0.08, 0.16), rng.normal(-0.03, 0.08)
+    slant = rng.normal(-0.08, 0.16)
+    tilt = rng.normal(-0.03, 0.08)
     paths = [path @ np.array([[breadth, tilt], [slant, 1]]) * _SIDE for path in pen_paths(hand, rng)]
     pen = int(rng.choice([2, 3, 4, 5, 6, 8, 10]))
     corner = np.concatenate(paths).min(axis=0) - pen
@@ -148,10 +151,12 @@ def _worn(ink: Array, rng: np.random.Generator) -> Array:
     """With some of what pens, paper and cameras do: a gap, a bit of a ruled line, blur."""
     height, width = ink.shape
     if rng.random() < 0.15:
-        row, column = rng.integers(height), rng.integers(width)
+        row = rng.integers(height)
+        column = rng.integers(width)
         ink[row : row + rng.integers(2, 7), max(column - 12, 0) : column + 12] = 0
     if rng.random() < 0.06:
-        row, column = rng.choice([3, height - 5, int(rng.integers(height))]), rng.integers(width)
+        row = rng.choice([3, height - 5, int(rng.integers(height))])
+        column = rng.integers(width)
         ink[row : row + 2, column : column + rng.integers(5, 20)] = rng.integers(100, 256)
     if rng.random() < 0.3:
         blurred = np.asarray(Image.fromarray(ink).filter(ImageFilter.GaussianBlur(rng.uniform(1.5, 3.5))))

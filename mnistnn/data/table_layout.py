@@ -143,13 +143,16 @@ def _by_names(names: list[str], rows: list[list[str]], path: object) -> _Columns
 
 def _by_values(rows: list[list[str]], width: int, path: object) -> _Columns:
     first = min((next((index for index, cell in enumerate(row) if cell), 0) for row in rows), default=0)
-    count, ids = width - first, None
+    count = width - first
+    ids = None
     if (_is_square(count - 1) and _are_ids(rows, first)) or (
         _is_square(count - 2)
         and len(rows) > 1
         and (_are_ids(rows, first) or _counts_up([row[first] for row in rows[:16]]))
     ):
-        ids, first, count = first, first + 1, count - 1
+        ids = first
+        first = first + 1
+        count = count - 1
     if _is_square(count):
         return range(first, width), range(0), ids
 

@@ -1,7 +1,6 @@
 """Images as rows of a CSV or TSV file, however a person or a spreadsheet saved it."""
 
 import csv
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, lru_cache
@@ -9,6 +8,7 @@ from io import IncrementalNewlineDecoder
 from itertools import islice, zip_longest
 
 import numpy as np
+lazy from charset_normalizer import from_bytes
 
 from mnistnn.core import limits
 from mnistnn.core.array_files import File, read_whole
@@ -23,7 +23,8 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp932", "cp1252"]
 
 class TableFile:
     def __init__(self, path: File) -> None:
-        self.path, self.lines = path, _read_lines(path)
+        self.path = path
+        self.lines = _read_lines(path)
 
     @cached_property
     def layout(self) -> Layout:
@@ -33,10 +34,14 @@ class TableFile:
             raise MnistnnError(f"{self.path} is not a table that can be read ({error}). Save it as CSV.") from None
 
     def read(self) -> Raw:
-        path, layout = self.path, self.layout
-        pixels, label, ids = layout.pixels, layout.label, layout.ids
+        path = self.path
+        layout = self.layout
+        pixels = layout.pixels
+        label = layout.label
+        ids = layout.ids
         rows = {at: text for at, text in self.lines.items() if at >= layout.first_line and text != layout.header}
-        table, line_numbers = self._parse(rows), list(rows)
+        table = self._parse(rows)
+        line_numbers = list(rows)
         columns = dict(enumerate(table["before"].T)) | dict(enumerate(table["after"].T, pixels.stop))
 
         def texts(column: int) -> list[str]:
@@ -63,7 +68,8 @@ class TableFile:
     def _parse(self, rows: dict[int, str]) -> Array:
         """A record for each row: its `pixels`, and as text the cells `before` and `after` them."""
         layout = self.layout
-        before, after = layout.pixels.start, layout.width - layout.pixels.stop
+        before = layout.pixels.start
+        after = layout.width - layout.pixels.stop
 
         def load(dtype: type, converters: dict[int | str, Callable[[str], float]] | None = None) -> Array:
             fields = [
@@ -72,8 +78,7 @@ class TableFile:
                 ("after", object, (after,)),
             ]
             separator = None if layout.separator == " " else layout.separator
-            with warnings.catch_warnings(action="error"):  # before 2.3, NumPy only warns as it cuts 0.5 to 0
-                table: Array = np.loadtxt(rows.values(), fields, None, separator, converters, ndmin=1, quotechar='"')
+            table: Array = np.loadtxt(rows.values(), fields, None, separator, converters, ndmin=1, quotechar='"')
             if len(table) != len(rows):
                 raise ValueError("a quote that is never closed joins rows")
             return table
@@ -91,7 +96,8 @@ class TableFile:
     def _first_fault(self, rows: dict[int, str]) -> MnistnnError:
         layout = self.layout
         for at, text in rows.items():
-            where, cells = f"{self.path}, line {at}", split_cells(text, layout.separator)
+            where = f"{self.path}, line {at}"
+            cells = split_cells(text, layout.separator)
             if text.count('"') % 2:
                 return MnistnnError(f"{where} has a quote that is never closed. Mend or remove that line.")
             if len(cells) != layout.width:
@@ -123,8 +129,6 @@ def read_label_table(path: File, count: int) -> Array:
 
 def _read_lines(path: File) -> dict[int, str]:
     """The lines that hold more than separators, by their numbers in the file."""
-    from charset_normalizer import from_bytes
-
     matches = from_bytes(read_whole(path), cp_isolation=_ENCODINGS, threshold=1)
     likely = {match.encoding: str(match) for match in matches if "\0" not in str(match)}
     if not likely:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+lazy import xlsxwriter
+
 from mnistnn.core.files import write_bytes, write_whole
 from mnistnn.core.tabular import csv_bytes
 
@@ -34,10 +36,9 @@ def as_csv(rows: Sequence[Sequence[Cell]]) -> bytes:
 
 def _save_workbook(rows: Sequence[Sequence[Cell]], path: Path) -> None:
     """Plain numbers can be summed. The rest stays text, so 007 keeps its zeros and 3/4 is no date."""
-    import xlsxwriter
-
     with write_whole(path) as file, xlsxwriter.Workbook(file, {"in_memory": True}) as book:
-        sheet, yellow = book.add_worksheet(), book.add_format({"bg_color": "#ffe699"})
+        sheet = book.add_worksheet()
+        yellow = book.add_format({"bg_color": "#ffe699"})
         for row, cells in enumerate(rows):
             for column, (text, doubtful) in enumerate(cells):
                 if _PLAIN_NUMBER.fullmatch(text):

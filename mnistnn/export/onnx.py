@@ -4,9 +4,10 @@ import json
 from typing import Any
 
 import numpy as np
+lazy from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from mnistnn import __version__
-from mnistnn.core.errors import MnistnnError
+from mnistnn.core.errors import MnistnnError, needing_extra
+from mnistnn.core.version import __version__
 from mnistnn.model.model import Model
 from mnistnn.nn import layers as nn
 from mnistnn.nn.batchnorm import EPSILON, BatchNorm
@@ -15,21 +16,18 @@ from mnistnn.nn.losses import CrossEntropy
 from mnistnn.nn.pooling import AvgPool, MaxPool
 from mnistnn.nn.sequential import Residual, Sequential
 
-try:
-    from onnx import NodeProto, TensorProto, helper, numpy_helper
-except ImportError:
-    raise MnistnnError(
-        'Writing .onnx needs the `onnx` extra. In a clone of mnistnn, run: pip install ".[onnx]"'
-    ) from None
-
-# Old enough for any runtime in use, and nothing here needs more.
-OPSET, IR_VERSION = 13, 7
+# Old enough for any runtime in use. At 13, ONNX's own evaluator would run batch norm as if it were training.
+OPSET = 15
+IR_VERSION = 8
 _PLAIN = {nn.ReLU: "Relu", nn.Sigmoid: "Sigmoid", nn.Tanh: "Tanh", nn.Flatten: "Flatten"}
 
 
+@needing_extra("onnx", "Writing .onnx")
 def to_onnx(model: Model) -> bytes:
     """The contents of an `.onnx` file that computes `model.scores`."""
-    chain, votes, classes = _Chain(), model.size.votes, len(model.classes)
+    chain = _Chain()
+    votes = model.size.votes
+    classes = len(model.classes)
     chain.add_layer(model.network)
     if isinstance(model.loss, CrossEntropy):
         chain.add("scores", "Softmax", axis=1)
@@ -84,7 +82,8 @@ class _Chain:
                 if layer.offset.any():
                     self.add(name, "Add", layer.offset)
             case Convolution():
-                kernel, strides = layer.weight.shape[2:], [layer.stride] * 2
+                kernel = layer.weight.shape[2:]
+                strides = [layer.stride] * 2
                 self.add(name, "Conv", layer.weight, kernel_shape=kernel, pads=layer.padding, strides=strides)
             case nn.Dense():
                 self.add(name, "Gemm", layer.weight, transB=1)

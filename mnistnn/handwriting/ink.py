@@ -1,11 +1,12 @@
 """A close look at the ink in a box: where its edges are, and its image for a model that reads one symbol."""
 
 import numpy as np
+lazy from scipy import ndimage
 
-from mnistnn.handwriting.filters import border, closed
-from mnistnn.handwriting.glyph import to_glyph
 from mnistnn.handwriting.page import Box, Page
-from mnistnn.model.image_stats import ImageStats
+from mnistnn.images.filters import border, closing
+from mnistnn.images.glyph import to_glyph
+from mnistnn.images.stats import ImageStats
 from mnistnn.nn.layers import Array
 
 _SIDE = 64  # pixels, of a box's longer side while it is worked on
@@ -14,7 +15,7 @@ _FAINT = 12  # grey levels; anything fainter is the paper's grain
 
 
 def snapped(page: Page, box: Box, light: bool) -> Box:
-    """The reader's box is good to a tenth of its size. Each side moves to the ink's edge, if there is one that near."""
+    """The recogniser's box is good to a tenth of its size. Each side moves to the ink's edge, if there is one that near."""
     slack = _SLACK * (size := max(box[2] - box[0], box[3] - box[1], 1))
     around = box[0] - slack, box[1] - slack, box[2] + slack, box[3] + slack
     part, (left, top, right, bottom) = page.cut(around, min(_SIDE / size, 1))
@@ -22,7 +23,8 @@ def snapped(page: Page, box: Box, light: bool) -> Box:
     ink = grey < (int(grey.min()) + int(grey.max())) // 2
 
     def sides(filled: Array, origin: float, end: float, guesses: tuple[float, float]) -> list[float]:
-        step, marks = (end - origin) / len(filled), filled.tolist()
+        step = (end - origin) / len(filled)
+        marks = filled.tolist()
         starts = [origin + step * n for n in range(1, len(marks)) if marks[n] > marks[n - 1]]
         stops = [origin + step * n for n in range(1, len(marks)) if marks[n] < marks[n - 1]]
         return [
@@ -55,18 +57,17 @@ def image_of(page: Page, box: Box, light: bool, stats: ImageStats, least: float 
 
 def _ink_in(page: Page, box: Box, light: bool, size: float) -> Array:
     """As uint8, 0 for paper."""
-    from scipy import ndimage
-
     around = box[0] - 0.4 * size, box[1] - 0.4 * size, box[2] + 0.4 * size, box[3] + 0.4 * size
     part, (left, top, right, bottom) = page.cut(around, _SIDE / size)
     grey = ~np.asarray(part) if light else np.asarray(part)
-    ink = closed(grey, _SIDE // 5) - grey  # closing paints the strokes over with the paper around them
+    ink = closing(grey, _SIDE // 5) - grey  # closing paints the strokes over with the paper around them
     if right - left > 1.5 * size:  # what runs right across is a ruled line
         ink -= np.minimum(ink, np.quantile(ink, 0.1, axis=1, keepdims=True).astype(np.uint8))
     if bottom - top > 1.5 * size:
         ink -= np.minimum(ink, np.quantile(ink, 0.1, axis=0, keepdims=True).astype(np.uint8))
 
-    x, y = np.linspace(left, right, part.width), np.linspace(top, bottom, part.height)[:, None]
+    x = np.linspace(left, right, part.width)
+    y = np.linspace(top, bottom, part.height)[:, None]
     outside = np.maximum(np.maximum(box[0] - x, x - box[2]), np.maximum(box[1] - y, y - box[3])) / size
     strongest = int(ink[outside < 0.03].max(initial=0))
     strokes, count = ndimage.label(ink > max(strongest // 3, _FAINT), np.ones((3, 3)))
@@ -104,5 +105,5 @@ def _from_afar(page: Page) -> tuple[Array, Array, bool]:
     usual = np.median(grey[[0, 0, -1, -1], [0, -1, 0, -1]] if page.height > 3 * page.width else grey)
     light = bool(grey.mean() > usual)
     grey = ~grey if light else grey
-    paper = closed(grey, max(grey.shape) // 8)
+    paper = closing(grey, max(grey.shape) // 8)
     return paper - grey, paper, light

@@ -9,7 +9,9 @@ import numpy as np
 
 from mnistnn.nn.layers import Array
 
-_NEAR, _SAME = 0.6, 0.35  # heights, up or down
+# Heights, up or down.
+_NEAR = 0.6
+_SAME = 0.35
 
 
 class Spot(NamedTuple):
@@ -71,7 +73,8 @@ def chains(spots: Sequence[Spot], follow: float, reach: float = math.inf, sizes:
         for other in others:
             if abs(other.middle - best.middle) < _SAME * height:  # one line that a stray spot had split in two
                 growing.remove(other)
-                best.members, other.members = best.members + other.members, []
+                best.members = best.members + other.members
+                other.members = []
         best.members.append(index)
         best.right = max(best.right, right)
         best.middle += follow * (middle - best.middle)

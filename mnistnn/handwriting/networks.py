@@ -1,14 +1,13 @@
 """The two networks that read a page. Both are only convolutions, so they take a picture of any size.
 
-The finder slides over the page and says, for each cell of 8×8 pixels, whether a line of writing
-runs through it. The reader slides along one line and says, every 4 pixels, which symbol is there.
+The detector slides over the page and says, for each cell of 8×8 pixels, whether a line of writing
+runs through it. The recogniser slides along one line and says, every 4 pixels, which symbol is there.
 """
 
 import math
 from enum import IntEnum
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,16 +16,18 @@ from mnistnn.nn.convolution import Convolution
 from mnistnn.nn.layers import Array, Bias, Layer, ReLU, Rng
 from mnistnn.nn.pooling import MaxPool
 from mnistnn.nn.sequential import Residual, Sequential
-
-if TYPE_CHECKING:
-    from mnistnn.model.model import Model
+lazy from mnistnn.model.model import PACKAGED, Model, load_model
 
 FOLDER = Path(__file__).parent
 LETTER = "a"  # stands for every letter
 SYMBOLS = "_0123456789.,-+/:()%$=" + LETTER  # the first is the blank: no symbol here
 DIGITS = slice(1, 11)  # of SYMBOLS
-CELL, FRAME = 8, 4  # pixels from one answer to the next, for the finder and for the reader
-STRIP_HEIGHT, DIGIT_HEIGHT = 32, 20  # pixels, as the reader gets a line
+# Pixels from one answer to the next, for the detector and for the recogniser.
+CELL = 8
+FRAME = 4
+# Pixels, as the recogniser gets a line.
+STRIP_HEIGHT = 32
+DIGIT_HEIGHT = 20
 
 
 class Found(IntEnum):
@@ -36,7 +37,7 @@ class Found(IntEnum):
     ILLEGIBLE = 3  # too small or too crowded, at this size
 
 
-def build_finder(rng: Rng = None) -> Sequential:
+def build_detector(rng: Rng = None) -> Sequential:
     """Its outputs are a score for each of `Found`, then the way down to the line's middle, its log height and angle."""
     return Sequential(
         [
@@ -52,7 +53,7 @@ def build_finder(rng: Rng = None) -> Sequential:
     )
 
 
-def build_reader(rng: Rng = None) -> Sequential:
+def build_recogniser(rng: Rng = None) -> Sequential:
     """Its outputs are a score for each of `SYMBOLS`, then the way to the symbol's left, top, right and bottom."""
     return Sequential(
         [
@@ -71,15 +72,13 @@ def build_reader(rng: Rng = None) -> Sequential:
 
 @cache
 def packaged(name: str) -> Sequential:
-    """The trained "finder" or "reader"."""
-    return load_network({"finder": build_finder, "reader": build_reader}[name](), FOLDER / f"{name}.npz")
+    """The trained "detector" or "recogniser"."""
+    return load_network({"detector": build_detector, "recogniser": build_recogniser}[name](), FOLDER / f"{name}.npz")
 
 
 @cache
-def packaged_model() -> "Model":
+def packaged_model() -> Model:
     """The CNN that reads images of 28×28."""
-    from mnistnn.model.model import PACKAGED, load_model
-
     return load_model(PACKAGED)
 
 
@@ -94,7 +93,8 @@ def _block(name: str, channels: int, filters: int, kernel: tuple[int, int], rng:
     """Given `rng`, for training. Once trained, batch normalisation is folded into the filters and a bias."""
     rows, columns = (side // 2 * (side % 2) for side in kernel)
     convolution = Convolution(_filters(filters, channels, kernel, rng), (rows, columns) * 2, stride, name=name)
-    zeros, ones = np.zeros(filters, np.float32), np.ones(filters, np.float32)
+    zeros = np.zeros(filters, np.float32)
+    ones = np.ones(filters, np.float32)
     if rng is None:
         return [convolution, Bias(zeros, name=name), ReLU()]
     return [convolution, BatchNorm(ones, zeros, zeros.copy(), ones.copy(), name=f"{name}.norm"), ReLU()]

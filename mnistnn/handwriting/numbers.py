@@ -11,7 +11,7 @@ from mnistnn.handwriting.networks import DIGITS, LETTER, SYMBOLS
 from mnistnn.handwriting.page import Page
 from mnistnn.handwriting.results import Number, Reading, Symbol
 from mnistnn.handwriting.words import Word, find_words
-from mnistnn.model.image_stats import ImageStats
+from mnistnn.images.stats import ImageStats
 
 _NAMES = ["nothing", *SYMBOLS[1:-1], "a letter"]
 _LABEL = re.compile(f"{LETTER}[{LETTER}_]*[:.=]")  # as in "Total:12" or "No.5"
@@ -23,14 +23,15 @@ _BESIDE_LETTERS = 0.5  # the most that digits are trusted where they run into le
 def read_numbers(page: Page, stats: ImageStats, letters: bool = False) -> Reading:
     """`stats` says how each symbol's `image` is drawn. With `letters`, they are kept as if they were digits."""
     rows, illegible, angle = find_words(page)
-    lines, complete = [], 1.0
+    lines = []
+    complete = 1.0
     for row in rows:
         numbers = []
         for word in row:
             numbers += (own := list(_numbers_in(word, page, stats, letters)))
             if not own:
-                chances = word.guesses.chances
-                complete *= 1 - float(np.prod(1 - chances[:, -1]) * chances[:, DIGITS].sum(axis=1).max())
+                probs = word.guesses.probs
+                complete *= 1 - float(np.prod(1 - probs[:, -1]) * probs[:, DIGITS].sum(axis=1).max())
         if any(not symbol.is_sign for number in numbers for symbol in number.symbols):
             lines.append(numbers)
     doubts = [symbol.doubtful for line in lines for number in line for symbol in number.symbols if not symbol.is_sign]
@@ -46,21 +47,22 @@ def _numbers_in(word: Word, page: Page, stats: ImageStats, letters: bool) -> Ite
         digits = sum(map(str.isdigit, run[0]))
         if run[0].strip("_") and (digits >= min(strays, 2)):
             places = range(*run.span())
-            complete = np.prod([word.guesses.chances[n, 0] for n in places if text[n] == "_"])
+            complete = np.prod([word.guesses.probs[n, 0] for n in places if text[n] == "_"])
             symbols = [_symbol(word, n, page, stats) for n in places if text[n] != "_"]
             yield Number(symbols, float(complete) * (_BESIDE_LETTERS if strays else 1))
 
 
 def _symbol(word: Word, place: int, page: Page, stats: ImageStats) -> Symbol:
-    chances, box = word.guesses.chances[place], snapped(page, word.guesses.boxes[place].tolist(), word.line.light)
-    first, second = np.argsort(-chances, kind="stable")[:2].tolist()
+    probs = word.guesses.probs[place]
+    box = snapped(page, word.guesses.boxes[place].tolist(), word.line.light)
+    first, second = np.argsort(-probs, kind="stable")[:2].tolist()
     return Symbol(
         _NAMES[first],
-        float(chances[first]),
+        float(probs[first]),
         _NAMES[second],
-        float(chances[second]),
+        float(probs[second]),
         page.in_original(box),
-        chances[DIGITS],
+        probs[DIGITS],
         partial(image_of, page, box, word.line.light, stats, least=word.line.height / 2),
         is_sign=not word.text[place].isalnum(),
     )

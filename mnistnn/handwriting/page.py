@@ -3,9 +3,9 @@
 import numpy as np
 from PIL import Image
 
-from mnistnn.core.threads import ThreadPool
-from mnistnn.handwriting.picture import PIXELS, Picture
+from mnistnn.images.picture import PIXELS, Picture
 from mnistnn.nn.layers import Array
+from mnistnn.parallel.threads import ThreadPool
 
 Box = tuple[float, float, float, float]  # left, top, right and bottom
 
@@ -14,7 +14,9 @@ class Page:
     """Level 0 is the picture as it was opened, and places are in its pixels. Level 1 is half as wide, -1 twice."""
 
     def __init__(self, picture: Picture, pool: ThreadPool) -> None:
-        self.picture, self.pool = picture, pool  # the threads share out its tiles, and then its lines
+        # The threads share out its tiles, and then its lines.
+        self.picture = picture
+        self.pool = pool
         self.levels = {0: picture.image.convert("L")}
         self.width, self.height = picture.image.size
 
@@ -29,8 +31,10 @@ class Page:
 
     def cut(self, box: Box, scale: float) -> tuple[Image.Image, Box]:
         """The part of `box` that is on the page, enlarged by about `scale`; and which part that is."""
-        left, top = min(max(box[0], 0), self.width - 1), min(max(box[1], 0), self.height - 1)
-        right, bottom = max(min(box[2], self.width), left + 1), max(min(box[3], self.height), top + 1)
+        left = min(max(box[0], 0), self.width - 1)
+        top = min(max(box[1], 0), self.height - 1)
+        right = max(min(box[2], self.width), left + 1)
+        bottom = max(min(box[3], self.height), top + 1)
         finest = -1 if self.picture.size[0] > self.width else 0
         number = max(int(np.floor(-np.log2(scale) - 0.5)), finest if scale > 1.5 else 0)
         size = max(round((right - left) * scale), 1), max(round((bottom - top) * scale), 1)
@@ -40,9 +44,12 @@ class Page:
 
     def in_original(self, box: Box | Array) -> list[int]:
         """In whole pixels of the upright original."""
-        (width, height), (left, top, right, bottom) = self.picture.size, box
-        across, down = width / self.width, height / self.height
-        left, top = min(max(round(left * across), 0), width - 1), min(max(round(top * down), 0), height - 1)
+        width, height = self.picture.size
+        left, top, right, bottom = box
+        across = width / self.width
+        down = height / self.height
+        left = min(max(round(left * across), 0), width - 1)
+        top = min(max(round(top * down), 0), height - 1)
         return [
             left,
             top,

@@ -26,10 +26,11 @@ class Symbol:
     @classmethod
     def likeliest(
         cls, probabilities: Array, classes: Sequence[str], box: list[int], make_image: Callable[[], Array]
-    ) -> "Symbol":
+    ) -> Symbol:
         first, second = np.argsort(-probabilities, kind="stable")[:2].tolist()
-        chance, second_chance = float(probabilities[first]), float(probabilities[second])
-        return cls(classes[first], chance, classes[second], second_chance, box, probabilities, make_image)
+        probability = float(probabilities[first])
+        second_probability = float(probabilities[second])
+        return cls(classes[first], probability, classes[second], second_probability, box, probabilities, make_image)
 
     @cached_property
     def image(self) -> Array:
@@ -46,7 +47,7 @@ class Number:
     """The symbols between two spaces."""
 
     symbols: list[Symbol]
-    complete: float = 1.0  # the chance that no symbol is missing
+    complete: float = 1.0  # the probability that no symbol is missing
 
     @property
     def text(self) -> str:
@@ -62,7 +63,7 @@ class Number:
 @dataclass(frozen=True, eq=False)
 class Reading:
     lines: list[list[Number]]
-    complete: float = 1.0  # the chance that what was left out, as words or specks, held no number
+    complete: float = 1.0  # the probability that what was left out, as words or specks, held no number
     illegible: bool = False  # whether some writing was too small or too crowded to read
     angle: float = 0.0  # of the lines, in radians clockwise
 

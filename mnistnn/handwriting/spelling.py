@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from mnistnn.handwriting.finding import Line
+from mnistnn.handwriting.detection import Line
 from mnistnn.handwriting.networks import DIGITS, LETTER, SYMBOLS
 from mnistnn.handwriting.symbols import Guesses
 from mnistnn.nn.layers import Array
@@ -25,9 +25,11 @@ _ODDITIES = re.compile(
     re.VERBOSE,
 )
 _UNOPENED = re.compile(r"(?:^|(?<=\)))[^()]*\)")
-TEMPERATURE = 0.8  # generated writing is messier than real, so the reader doubts too much
+TEMPERATURE = 0.8  # generated writing is messier than real, so the recogniser doubts too much
 _ODD = 0.03  # how much less likely
-_SPACE, _APART = 0.38, 0.95  # heights of a digit: what a space adds to a gap, and a gap that parts anyone's digits
+# Heights of a digit: what a space adds to a gap, and a gap that parts anyone's digits.
+_SPACE = 0.38
+_APART = 0.95
 # Places at which a number goes on, even across a gap.
 _CLINGING = re.compile(
     r"(?<=.)(?=[.,:)%/]|-$|-\d{4}) | (?<=[($:/+-])(?=.) | (?<=\d\.)(?=\d) | (?<=\d,)(?=\d{3})", re.VERBOSE
@@ -37,33 +39,37 @@ _HYPHEN = re.compile(r"(?<=\d)-(?=\d)")
 
 def words_of(guesses: Guesses, line: Line) -> list[Guesses]:
     """The line, parted at its spaces, with each doubtful symbol weighed by the text that it would make."""
-    chances, boxes = guesses.chances.copy(), guesses.boxes
-    _weigh_letters(chances, _spaces(chances.argmax(axis=1), boxes, line).cumsum())
-    best = chances.argmax(axis=1)
+    probs = guesses.probs.copy()
+    boxes = guesses.boxes
+    _weigh_letters(probs, _spaces(probs.argmax(axis=1), boxes, line).cumsum())
+    best = probs.argmax(axis=1)
     spaces = _spaces(best, boxes, line)
     letters = ["", *SYMBOLS[1:]]
     parts = [" " * space + letters[symbol] for space, symbol in zip(spaces.tolist(), best.tolist(), strict=True)]
-    sureness = chances.max(axis=1)
+    sureness = probs.max(axis=1)
     for place in sureness.argsort()[: np.count_nonzero(sureness < 0.998)].tolist():
-        before, after = "".join(parts[:place]) + " " * int(spaces[place]), "".join(parts[place + 1 :])
-        (likely,) = (chances[place] > 0.001).nonzero()
+        before = "".join(parts[:place]) + " " * int(spaces[place])
+        after = "".join(parts[place + 1 :])
+        (likely,) = (probs[place] > 0.001).nonzero()
         odd = np.array([_oddities(before + letters[symbol] + after) for symbol in likely.tolist()])
         weights = np.full(len(SYMBOLS), _ODD ** (odd.max() - odd.min()))
         weights[likely] = _ODD ** (odd - odd.min())
-        chances[place] *= weights / (chances[place] @ weights)
-        parts[place] = " " * int(spaces[place]) + letters[chances[place].argmax()]
-    chances **= 1 / TEMPERATURE
-    chances /= chances.sum(axis=1, keepdims=True)
-    starts = _spaces(chances.argmax(axis=1), boxes, line).nonzero()[0].tolist()
-    return [Guesses(chances[a:b], boxes[a:b]) for a, b in zip([0, *starts], [*starts, len(boxes)], strict=True)]
+        probs[place] *= weights / (probs[place] @ weights)
+        parts[place] = " " * int(spaces[place]) + letters[probs[place].argmax()]
+    probs **= 1 / TEMPERATURE
+    probs /= probs.sum(axis=1, keepdims=True)
+    starts = _spaces(probs.argmax(axis=1), boxes, line).nonzero()[0].tolist()
+    return [Guesses(probs[a:b], boxes[a:b]) for a, b in zip([0, *starts], [*starts, len(boxes)], strict=True)]
 
 
-def _weigh_letters(chances: Array, word_of: Array) -> None:
+def _weigh_letters(probs: Array, word_of: Array) -> None:
     """A letter is less likely the more that the rest of its word looks like a number."""
-    digit, letter = chances[:, DIGITS].sum(axis=1), chances[:, -1]
-    digits, letters = np.bincount(word_of, digit)[word_of], np.bincount(word_of, letter)[word_of]
-    chances[:, -1] *= _ODD ** (digits / (digits + letters + 1e-6))
-    chances /= chances.sum(axis=1, keepdims=True)
+    digit = probs[:, DIGITS].sum(axis=1)
+    letter = probs[:, -1]
+    digits = np.bincount(word_of, digit)[word_of]
+    letters = np.bincount(word_of, letter)[word_of]
+    probs[:, -1] *= _ODD ** (digits / (digits + letters + 1e-6))
+    probs /= probs.sum(axis=1, keepdims=True)
 
 
 def _oddities(text: str) -> int:
@@ -72,7 +78,8 @@ def _oddities(text: str) -> int:
 
 def _spaces(best: Array, boxes: Array, line: Line) -> Array:
     """Whether a space comes before each place. A space is a gap that is wide for this writer, or wide for anyone."""
-    spaces, (places,) = np.zeros(len(best), bool), best.nonzero()
+    spaces = np.zeros(len(best), bool)
+    (places,) = best.nonzero()
     if len(places) < 2:
         return spaces
     heights = np.sort(boxes[places, 3] - boxes[places, 1])

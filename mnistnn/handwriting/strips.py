@@ -1,4 +1,4 @@
-"""Cutting one line out of a page, straight and at the size that the reader knows."""
+"""Cutting one line out of a page, straight and at the size that the recogniser knows."""
 
 import cmath
 import math
@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from mnistnn.handwriting.contrast import dark_strokes
-from mnistnn.handwriting.finding import Line
+from mnistnn.handwriting.detection import Line
 from mnistnn.handwriting.networks import DIGIT_HEIGHT, FRAME, STRIP_HEIGHT
 from mnistnn.handwriting.page import Page
 from mnistnn.nn.layers import Array
@@ -19,7 +19,7 @@ _MARGIN = 1.25  # heights of a digit, before and after the line: room for a minu
 _PIECE = 24  # pixels of a strip that are cut along one straight piece of the line
 
 
-class View(NamedTuple):
+class TestTimeAugmentation(NamedTuple):
     """One way to cut a line."""
 
     zoom: float = 1
@@ -28,7 +28,7 @@ class View(NamedTuple):
 
 
 class Strip(NamedTuple):
-    pixels: Array  # as the reader takes them
+    pixels: Array  # as the recogniser takes them
     knots: Array  # the points of the page, as x + iy, that lie along its middle, `_PIECE` apart
     across: complex  # one of its pixels, on the page
     down: complex
@@ -38,14 +38,18 @@ class Strip(NamedTuple):
         left, top, right, bottom = boxes.T
         middles = np.interp((left + right) / 2, _PIECE * np.arange(len(self.knots)), self.knots)
         middles += self.down * (top + bottom - STRIP_HEIGHT) / 2
-        across, down = self.across * np.maximum(right - left, 1) / 2, self.down * np.maximum(bottom - top, 1) / 2
-        x, y = np.hypot(across.real, down.real), np.hypot(across.imag, down.imag)
+        across = self.across * np.maximum(right - left, 1) / 2
+        down = self.down * np.maximum(bottom - top, 1) / 2
+        x = np.hypot(across.real, down.real)
+        y = np.hypot(across.imag, down.imag)
         return np.stack([middles.real - x, middles.imag - y, middles.real + x, middles.imag + y], axis=1)
 
 
-def cut_strip(page: Page, line: Line, view: View) -> Strip:
-    scale, heading = view.zoom * DIGIT_HEIGHT / line.height, cmath.exp(1j * line.angle)
-    level, step = line.middles / heading, 1 / (scale * view.stretch)
+def cut_strip(page: Page, line: Line, augmentation: TestTimeAugmentation) -> Strip:
+    scale = augmentation.zoom * DIGIT_HEIGHT / line.height
+    heading = cmath.exp(1j * line.angle)
+    level = line.middles / heading
+    step = 1 / (scale * augmentation.stretch)
     start = level.real.min() - _MARGIN * line.height
     width = FRAME * math.ceil((level.real.max() + _MARGIN * line.height - start) / step / FRAME)
     along = start + step * _PIECE * np.arange(math.ceil(width / _PIECE) + 1)
@@ -53,12 +57,13 @@ def cut_strip(page: Page, line: Line, view: View) -> Strip:
     distances = np.abs(along[:, None] - level.real) / line.height
     weights = np.exp(distances.min(axis=1, keepdims=True) - distances)
     knots = (along + 1j * (weights @ level.imag) / weights.sum(axis=1)) * heading
-    down = 1j * cmath.exp(1j * line.angle * view.turn) / scale
+    down = 1j * cmath.exp(1j * line.angle * augmentation.turn) / scale
 
     edges = np.stack([knots - down * STRIP_HEIGHT / 2, knots + down * STRIP_HEIGHT / 2])
     around = edges.real.min(), edges.imag.min(), edges.real.max(), edges.imag.max()
     part, (left, top, right, bottom) = page.cut(around, 1.4 * scale)
-    x, y = (edges.real - left) * part.width / (right - left), (edges.imag - top) * part.height / (bottom - top)
+    x = (edges.real - left) * part.width / (right - left)
+    y = (edges.imag - top) * part.height / (bottom - top)
     corners = np.stack([x, y], axis=2).swapaxes(0, 1).tolist()  # (knots, top and bottom, x and y)
     mesh = [
         ((n * _PIECE, 0, (n + 1) * _PIECE, STRIP_HEIGHT), (*first[0], *first[1], *second[1], *second[0]))

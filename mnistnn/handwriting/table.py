@@ -23,11 +23,13 @@ def as_table(reading: Reading) -> Table:
     left, top, right, bottom = np.array([symbol.box for symbol in symbols], float).T
     height = np.median((bottom - top)[[not symbol.is_sign for symbol in symbols]])
     middles = (left + right + 1j * (top + bottom)) / 2 * cmath.exp(-1j * reading.angle) / height
-    x, reach = _straightened(middles - middles.mean()), (right - left) / 2 / height
+    x = _straightened(middles - middles.mean())
+    reach = (right - left) / 2 / height
     borders = _borders(x - reach, x + reach, rows, owners)
     columns = np.searchsorted(borders, x)
 
-    row_places, column_places = _with_empty(middles.imag, rows), _with_empty(x, columns)
+    row_places = _with_empty(middles.imag, rows)
+    column_places = _with_empty(x, columns)
     table: Table = [[None] * (max(column_places.values()) + 1) for _ in range(max(row_places.values()) + 1)]
     for (row, column), group in groupby(np.lexsort((columns, rows)), lambda n: (rows[n], columns[n])):
         places = list(group)
@@ -51,7 +53,8 @@ def _is_heading(cells: list[Number | None]) -> bool:
 
 def _straightened(middles: Array) -> Array:
     """Each symbol's x, without the lean and the perspective that a photo gives to columns."""
-    x, y = middles.real, middles.imag
+    x = middles.real
+    y = middles.imag
     span = max(np.ptp(x), np.ptp(y), 1)
 
     tries = sorted(product(np.linspace(-0.15, 0.15, 21), np.linspace(-0.3, 0.3, 11)), key=lambda pair: np.hypot(*pair))
@@ -73,7 +76,8 @@ def _borders(left: Array, right: Array, rows: Array, owners: Array) -> list[floa
     for start, stop in _runs(counts > 0):  # a column of one or two numbers, clear of all others
         filled[start:stop] |= not filled[start:stop].any()
     edges = _runs(filled)
-    borders, (start, stop) = [], edges[0]
+    borders = []
+    start, stop = edges[0]
     for next_start, next_stop in edges[1:]:
         side_by_side = (covered[:, start:stop].any(axis=1) & covered[:, next_start:next_stop].any(axis=1)).any()
         if side_by_side or next_start - stop > _STEPS:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mnistnn.handwriting.finding import SURE, Line, find_lines
+from mnistnn.handwriting.detection import SURELY_WRITING, Line, find_lines
 from mnistnn.handwriting.ink import all_ink, image_of, is_ruled, snapped
 from mnistnn.handwriting.layout import Spot, chains, row_angle
 from mnistnn.handwriting.networks import DIGITS, LETTER, SYMBOLS, packaged_model
@@ -35,21 +35,22 @@ class Word(NamedTuple):
 
     @property
     def is_sure(self) -> bool:
-        return bool(self.guesses.chances.max(axis=1).prod() > DOUBTFUL)
+        return bool(self.guesses.probs.max(axis=1).prod() > DOUBTFUL)
 
 
 def find_words(page: Page) -> tuple[list[list[Word]], bool, float]:
     """The rows of words from top to bottom, whether any other writing was illegible, and the page's angle."""
     found, illegible, angle = find_lines(page)
-    lines = [line for line in found if line.chance > SURE or not _may_be_clutter(line, page)]
-    # Where the finder doubts that there is writing at all, the reader must be sure.
+    lines = [line for line in found if line.probability > SURELY_WRITING or not _may_be_clutter(line, page)]
+    # Where the detector doubts that there is writing at all, the recogniser must be sure.
     read = [word for words in page.pool.map(partial(_words_in, page), lines) for word in words]
-    words = _apart([word for word in read if word.is_sure or _is_trusted(word.line, lines, page)])
+    words = _non_maximum_suppression([word for word in read if word.is_sure or _is_trusted(word.line, lines, page)])
     if sum(symbol.isalnum() for word in words for symbol in word.text) < 2:
         words = _lone_symbol(page, read, lines, seen=bool(found)) or words
     for word in filter(lambda word: word.has_symbols, words):
         left, top, right, bottom = word.box + word.line.height * np.array([-1, -1, 1, 1])
-        x, y = illegible.real, illegible.imag
+        x = illegible.real
+        y = illegible.imag
         illegible = illegible[(x < left) | (x > right) | (y < top) | (y > bottom)]
     if len(found) > 1 and words:
         middles = np.array([_middle(word) for word in words]) / np.median([word.line.height for word in words])
@@ -61,13 +62,15 @@ def find_words(page: Page) -> tuple[list[list[Word]], bool, float]:
 
 def _may_be_clutter(line: Line, page: Page) -> bool:
     """A speck is seen in a cell or two. A shadow or the desk runs right across the picture."""
-    return (len(line.middles) < 3 and line.chance < _LIKELY) or line.height > 0.85 * page.height
+    return (len(line.middles) < 3 and line.probability < _LIKELY) or line.height > 0.85 * page.height
 
 
 def _is_trusted(line: Line, lines: list[Line], page: Page) -> bool:
     """It is surely writing, or else it is what the picture was taken of."""
-    plausible = line.chance > (0.5 if line.height > page.height / 4 else _LIKELY)
-    return line.chance > SURE or (plausible and line.chance == max(each.chance for each in lines))
+    plausible = line.probability > (0.5 if line.height > page.height / 4 else _LIKELY)
+    return line.probability > SURELY_WRITING or (
+        plausible and line.probability == max(each.probability for each in lines)
+    )
 
 
 def _words_in(page: Page, line: Line) -> list[Word]:
@@ -79,25 +82,25 @@ def _words_in(page: Page, line: Line) -> list[Word]:
 def _drop_stray_strokes(guesses: Guesses, line: Line, page: Page) -> None:
     """A minus may be the loose bar of a 5. It, or a 1 or a 7, may be a bit of a ruled line."""
     five = None  # the box of the symbol before, if it is one
-    for chances, box in zip(*guesses, strict=True):
-        if five is not None and chances[_MINUS] > 0.1 and box[1::2].mean() < 0.85 * five[1] + 0.15 * five[3]:
+    for probs, box in zip(*guesses, strict=True):
+        if five is not None and probs[_MINUS] > 0.1 and box[1::2].mean() < 0.85 * five[1] + 0.15 * five[3]:
             five[1:3] = min(five[1], box[1]), max(five[2], box[2])
-            chances[0], chances[_MINUS] = chances[0] + chances[_MINUS], 0
+            probs[0], probs[_MINUS] = probs[0] + probs[_MINUS], 0
         for symbol, most in (_MINUS, 0.98), (_ONE, 0.9):
-            if 0.1 < chances[symbol] < most and is_ruled(page, box.tolist(), line.height, line.light, symbol == _ONE):
-                chances[0], chances[symbol] = chances[0] + chances[symbol], 0
+            if 0.1 < probs[symbol] < most and is_ruled(page, box.tolist(), line.height, line.light, symbol == _ONE):
+                probs[0], probs[symbol] = probs[0] + probs[symbol], 0
         on_page = np.ptp(box.reshape(2, 2).clip(0, (page.width, page.height)), axis=0).prod()
-        corner = chances[DIGITS].sum() < 0.5 and on_page < 0.75 * (box[2:] - box[:2]).prod()  # darkened by the lens
-        if corner or (chances[0] > 0.1 and box[3] - box[1] > 1.6 * line.height):  # or where two rules meet
-            chances[:] = np.arange(len(chances)) == 0
-        if chances[0] < 0.5:
-            five = box if chances[_FIVE] > 0.5 else None
+        corner = probs[DIGITS].sum() < 0.5 and on_page < 0.75 * (box[2:] - box[:2]).prod()  # darkened by the lens
+        if corner or (probs[0] > 0.1 and box[3] - box[1] > 1.6 * line.height):  # or where two rules meet
+            probs[:] = np.arange(len(probs)) == 0
+        if probs[0] < 0.5:
+            five = box if probs[_FIVE] > 0.5 else None
 
 
 def _lone_symbol(page: Page, read: list[Word], lines: list[Line], seen: bool) -> list[Word]:
     """With no neighbours, both networks can take a 1 for a rule and a 0 for a ring. So others are asked too."""
-    again = [_with_second_opinion(word, page) for word in read if word.line.chance > 0.5]
-    words = _apart([word for word in again if word.is_sure or _is_trusted(word.line, lines, page)])
+    again = [_with_second_opinion(word, page) for word in read if word.line.probability > 0.5]
+    words = _non_maximum_suppression([word for word in again if word.is_sure or _is_trusted(word.line, lines, page)])
     if any(word.has_symbols and word.is_sure for word in words) or not (found := all_ink(page, only_if_plain=True)):
         return words
     (left, top, right, bottom), light = found
@@ -109,35 +112,39 @@ def _lone_symbol(page: Page, read: list[Word], lines: list[Line], seen: bool) ->
 
 
 def _with_second_opinion(word: Word, page: Page) -> Word:
-    """The 28×28 model knows a digit that stands alone better than the reader does."""
-    chances, boxes = word.guesses
-    (places,) = ((chances[:, DIGITS].sum(axis=1) > 0.02) & (chances.max(axis=1) < 0.99)).nonzero()
-    if not 0 < len(places) < 3 or word.text.count(LETTER) > 1 or chances[:, DIGITS].max() > 0.99:
+    """The 28×28 model knows a digit that stands alone better than the recogniser does."""
+    probs, boxes = word.guesses
+    (places,) = ((probs[:, DIGITS].sum(axis=1) > 0.02) & (probs.max(axis=1) < 0.99)).nonzero()
+    if not 0 < len(places) < 3 or word.text.count(LETTER) > 1 or probs[:, DIGITS].max() > 0.99:
         return word
-    model, light, chances = packaged_model(), word.line.light, chances.copy()
+    model = packaged_model()
+    light = word.line.light
+    probs = probs.copy()
     stats = model.metadata.image_stats
     images = [image_of(page, snapped(page, box, light), light, stats) for box in boxes[places].tolist()]
     # It gives each digit about a tenth when shown something else, which then changes nothing.
-    chances[places, DIGITS] *= 10 * model.probabilities(images, 1, pixels=(0, 255))
-    chances[places, -1] /= 10  # nobody shows a reader of numbers one letter
-    return _word(Guesses(chances / chances.sum(axis=1, keepdims=True), boxes), word.line)
+    probs[places, DIGITS] *= 10 * model.probabilities(images, 1, pixels=(0, 255))
+    probs[places, -1] /= 10  # nobody shows a reader of numbers one letter
+    return _word(Guesses(probs / probs.sum(axis=1, keepdims=True), boxes), word.line)
 
 
 def _word(guesses: Guesses, line: Line) -> Word:
-    best = guesses.chances.argmax(axis=1)
+    best = guesses.probs.argmax(axis=1)
     boxes = guesses.boxes[best > 0] if best.any() else guesses.boxes
     box = np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
     return Word("".join(SYMBOLS[symbol] for symbol in best.tolist()), guesses, line, box)
 
 
-def _apart(words: list[Word]) -> list[Word]:
+def _non_maximum_suppression(words: list[Word]) -> list[Word]:
     """Where two lines have read the same ink, such as a 6 and its loop, the one with more evidence stays."""
     if len({id(word.line) for word in words}) < 2:
         return words
     words = sorted(words, key=lambda word: -_evidence(word))
-    taken, owners, kept = np.zeros((0, 4)), np.zeros(0, int), []
+    taken = np.zeros((0, 4))
+    owners = np.zeros(0, int)
+    kept = []
     for word in words:
-        boxes = word.guesses.boxes[word.guesses.chances[:, 0] < 0.5]
+        boxes = word.guesses.boxes[word.guesses.probs[:, 0] < 0.5]
         boxes = boxes if len(boxes) else word.guesses.boxes
         near = taken[(taken[:, 1] < word.box[3]) & (taken[:, 3] > word.box[1]) & (owners != id(word.line))]
         shared = np.minimum(boxes[:, None, 2:], near[:, 2:]) - np.maximum(boxes[:, None, :2], near[:, :2])
@@ -145,15 +152,19 @@ def _apart(words: list[Word]) -> list[Word]:
         own, others = ((each[:, 2:] - each[:, :2]).prod(axis=1) for each in (boxes, near))
         if shared.sum() < 0.3 * own.sum() and not (shared > 0.8 * others).any():
             kept.append(word)
-            taken, owners = np.concatenate([taken, boxes]), np.append(owners, [id(word.line)] * len(boxes))
+            taken = np.concatenate([taken, boxes])
+            owners = np.append(owners, [id(word.line)] * len(boxes))
     return kept
 
 
 def _evidence(word: Word) -> float:
-    """Of the finder's cells along it, and of the reader's answers."""
-    x, (left, _, right, _) = word.line.middles.real, word.box
+    """Of the detector's cells along it, and of the recogniser's answers."""
+    x = word.line.middles.real
+    left, _, right, _ = word.box
     cells = np.count_nonzero((x > left - word.line.height / 3) & (x < right + word.line.height / 3))
-    return float(cells * word.line.height * word.line.chance**4 * (word.guesses.chances[:, 1:].max(axis=1) ** 2).sum())
+    return float(
+        cells * word.line.height * word.line.probability**4 * (word.guesses.probs[:, 1:].max(axis=1) ** 2).sum()
+    )
 
 
 def _middle(word: Word) -> complex:
@@ -164,5 +175,6 @@ def _middle(word: Word) -> complex:
 
 
 def _spot(word: Word, angle: float) -> Spot:
-    middle, reach = _middle(word) * cmath.exp(-1j * angle), float(word.box[2] - word.box[0]) / 2
+    middle = _middle(word) * cmath.exp(-1j * angle)
+    reach = float(word.box[2] - word.box[0]) / 2
     return Spot(middle.real - reach, middle.real + reach, middle.imag, word.line.height)

@@ -43,26 +43,32 @@ class Buildable(Protocol):
     @property
     def kind(self) -> str: ...
 
-    def build(self, builder: "Builder") -> None: ...
+    def build(self, builder: Builder) -> None: ...
 
 
 class Builder:
     """Without a random generator the weights are zeros, to be filled from a file."""
 
     def __init__(self, origin: str, shape: Shape, classes: int, init: str, rng: Rng, dtype: type[np.floating]) -> None:
-        self.shape, self.classes, self.init, self.rng, self.dtype = shape, classes, init, rng, dtype
+        self.shape = shape
+        self.classes = classes
+        self.init = init
+        self.rng = rng
+        self.dtype = dtype
         self.size = Size()
         self.layers: list[Layer] = []  # of the list that is being built
         self._place = [f"{origin}:"]  # for messages
         self._numbers: Counter[str] = Counter()
 
     def sequence(self, specs: Sequence[Buildable], first: Layer | None = None) -> Sequential:
-        outer, self.layers = self.layers, [first] if first else []
+        outer = self.layers
+        self.layers = [first] if first else []
         for number, spec in enumerate(specs, 1):
             self._place.append(f"layer {number} ({spec.kind})")
             spec.build(self)
             self._place.pop()
-        inner, self.layers = self.layers, outer
+        inner = self.layers
+        self.layers = outer
         return Sequential(inner)
 
     def add(self, layer: Layer, kind: str) -> None:
@@ -78,7 +84,8 @@ class Builder:
             self.add(layer, type(layer).__name__.lower())
 
     def _append(self, layer: Layer, name: str) -> None:
-        layer.name, self.shape = name, layer.output_shape(self.shape)
+        layer.name = name
+        self.shape = layer.output_shape(self.shape)
         self.count(values=math.prod(self.shape) * self.size.votes)
         self.layers.append(layer)
 

@@ -15,8 +15,8 @@ from mnistnn.nn.winograd import WinogradConvolution
 # The bounds also keep out nan and inf.
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 Whole = Annotated[int, Meta(ge=0, le=10**9)]
-Number = Annotated[float, Meta(ge=-1e6, le=1e6)]
-Share = Annotated[float, Meta(ge=0, lt=1)]
+Real = Annotated[float, Meta(ge=-1e6, le=1e6)]
+Proportion = Annotated[float, Meta(ge=0, lt=1)]
 # Height and width. A list, because msgspec crashes on a union of a bounded int and a fixed tuple.
 _PAIR = Meta(min_length=2, max_length=2)
 Window = Count | Annotated[list[Count], _PAIR]
@@ -44,7 +44,8 @@ class Dense(Spec, tag="dense", frozen=True):
     units: Count | None = None  # None: one for each class
 
     def build(self, builder: Builder) -> None:
-        units, inputs = self.units or builder.classes, math.prod(builder.shape)
+        units = self.units or builder.classes
+        inputs = math.prod(builder.shape)
         builder.count(multiplications=units * inputs)
         dense = layers.Dense(builder.draw((units, inputs), inputs))
         if len(builder.shape) == 1:
@@ -58,7 +59,7 @@ class Dense(Spec, tag="dense", frozen=True):
 class Conv(Spec, tag="conv", frozen=True):
     filters: Count | None = None
     kernel: Window | None = None
-    fixed: list[list[list[Number]]] | None = None  # hand-made filters, instead of the two above
+    fixed: list[list[list[Real]]] | None = None  # hand-made filters, instead of the two above
     padding: Whole | Annotated[list[Whole], _PAIR] | Literal["same"] = 0
     stride: Count = 1
     bias: bool = True
@@ -71,7 +72,8 @@ class Conv(Spec, tag="conv", frozen=True):
             padding = ((tall - 1) // 2, (wide - 1) // 2, tall // 2, wide // 2)
         else:
             padding = (*_pair(self.padding), *_pair(self.padding))
-        height, width = height + padding[0] + padding[2], width + padding[1] + padding[3]
+        height = height + padding[0] + padding[2]
+        width = width + padding[1] + padding[3]
         _check_fits(builder, "kernel", (tall, wide), height, width)
         quicker = WinogradConvolution.suits(weight, padding, self.stride, width)
         kind = WinogradConvolution if quicker else convolution.Convolution
@@ -117,15 +119,17 @@ class AvgPool(Spec, tag="avgpool", frozen=True):
 class BatchNorm(Spec, tag="batchnorm", frozen=True):
     def build(self, builder: Builder) -> None:
         builder.count(weights=4 * builder.shape[0], values=math.prod(builder.shape))
-        ones, zeros = np.ones(builder.shape[0], builder.dtype), np.zeros(builder.shape[0], builder.dtype)
+        ones = np.ones(builder.shape[0], builder.dtype)
+        zeros = np.zeros(builder.shape[0], builder.dtype)
         builder.add(batchnorm.BatchNorm(weight=ones, bias=zeros, mean=zeros.copy(), variance=ones.copy()), "batchnorm")
 
 
 class Residual(Spec, tag="residual", frozen=True):
-    layers: Annotated[list["LayerSpec"], Meta(min_length=1)]
+    layers: Annotated[list[LayerSpec], Meta(min_length=1)]
 
     def build(self, builder: Builder) -> None:
-        before, branch = builder.shape, builder.sequence(self.layers)
+        before = builder.shape
+        branch = builder.sequence(self.layers)
         if builder.shape != before:
             sizes = ("x".join(map(str, shape)) for shape in (before, builder.shape))
             remedy = 'Keep the number of filters or units, and use padding = "same"'
@@ -134,7 +138,7 @@ class Residual(Spec, tag="residual", frozen=True):
 
 
 class Dropout(Spec, tag="dropout", frozen=True):
-    rate: Share = 0.5
+    rate: Proportion = 0.5
 
     def build(self, builder: Builder) -> None:
         builder.attach(layers.Dropout(self.rate))

@@ -7,7 +7,7 @@ from msgspec import Meta, field
 
 from mnistnn.core import limits
 from mnistnn.core.wording import counted, file_name
-from mnistnn.model.image_stats import ImageStats
+from mnistnn.images.stats import ImageStats
 from mnistnn.model.recipe import Recipe
 
 

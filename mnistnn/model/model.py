@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mnistnn.core.errors import MnistnnError, listing
-from mnistnn.core.pixel_detection import MANY, recognise, rows_are_transposed
-from mnistnn.core.pixels import PixelRange, as_array, as_grey, check_finite, given_format, is_converted, numbered
 from mnistnn.core.tabular import html_table, text_table
-from mnistnn.core.threads import thread_pool
+from mnistnn.images.pixel_detection import MANY, recognise, rows_are_transposed
+from mnistnn.images.pixels import PixelRange, as_array, as_grey, check_finite, given_format, is_converted, numbered
 from mnistnn.model import weights
 from mnistnn.model.builder import Builder, Size
 from mnistnn.model.layer_specs import walk
@@ -22,6 +21,7 @@ from mnistnn.model.recipe import Recipe
 from mnistnn.nn.layers import Array, Rng, Scale, batch_last
 from mnistnn.nn.losses import CrossEntropy, SquaredError, softmax
 from mnistnn.nn.sequential import Sequential
+from mnistnn.parallel.threads import thread_pool
 
 PREPARED = 0, 255  # the pixels of a `Split`, which need no recognising
 PACKAGED_NAME = "handwriting"
@@ -31,7 +31,8 @@ PACKAGED = Path(__file__).parents[1] / "handwriting" / "model.npz"
 class Model:
     def __init__(self, metadata: Metadata, rng: Rng = None, dtype: type[np.floating] = np.float32) -> None:
         """An untrained model. Use `train` or `load_model` to get a trained one."""
-        self.metadata, recipe = metadata, metadata.recipe
+        self.metadata = metadata
+        recipe = metadata.recipe
         self.network, self.size = build_network(recipe, metadata.image_stats.shape, len(metadata.classes), rng, dtype)
         squared = recipe.optimizer.type == "book" or recipe.loss.type == "squared-error"
         self.loss = (SquaredError if squared else CrossEntropy)(recipe.loss.smoothing)
@@ -47,7 +48,8 @@ class Model:
         return f"Model {self.metadata.recipe.name} for the classes {listing(self.classes)}: {self.metadata.training()}"
 
     def _layer_rows(self) -> list[list[str]]:
-        rows, parameters = [["layer", "does", "output", "weights"]], self.network.parameters
+        rows = [["layer", "does", "output", "weights"]]
+        parameters = self.network.parameters
         traced = self.trace(np.zeros(self.metadata.image_stats.shape, np.uint8), pixels=PREPARED)
         for name, description in self.describe_layers().items():
             count = sum(array.size for key, array in parameters.items() if key.startswith(f"{name}."))
@@ -76,21 +78,22 @@ class Model:
         """(images, votes, classes), for prepared images: each map's scores after `separate-maps`, or one vote."""
         return self._answer(self.prepare(images, PREPARED), threads, lambda votes: votes)
 
-    def labels(self, images: ArrayLike, threads: int | None = None) -> Array:
+    def positions(self, images: ArrayLike, threads: int | None = None) -> Array:
         """(images,), for prepared images: the answers, as positions in `classes`."""
         images = self.prepare(images, PREPARED)
         return self._answer(images, threads, lambda votes: votes.sum(axis=1).argmax(axis=1).astype(np.int16))
 
     def predict(self, images: ArrayLike, threads: int | None = None, *, pixels: PixelRange | None = None) -> Array:
         """(images,): the answers, as numbers if the classes are whole numbers, and otherwise as their names."""
-        answers: Array = class_values(self.classes)[self.labels(self.prepare(images, pixels), threads)]
+        answers: Array = class_values(self.classes)[self.positions(self.prepare(images, pixels), threads)]
         return answers
 
     def probabilities(
         self, images: ArrayLike, threads: int | None = None, *, pixels: PixelRange | None = None
     ) -> Array:
         """(images, classes): calibrated, so that answers given at 0.9 are right about 9 times in 10."""
-        images, temperature = self.prepare(images, pixels), self.metadata.temperature
+        images = self.prepare(images, pixels)
+        temperature = self.metadata.temperature
         return self._answer(images, threads, lambda votes: apply_temperature(votes.mean(axis=1), temperature))
 
     def trace(self, image: ArrayLike, *, pixels: PixelRange | None = None) -> dict[str, Array]:
@@ -104,7 +107,7 @@ class Model:
             traced[layer.name] = y[..., 0].swapaxes(0, 1) if y.ndim == 4 else y[:, 0] if y.shape[1] == 1 else y.T
         return traced
 
-    def in_float64(self) -> "Model":
+    def in_float64(self) -> Model:
         """The same weights, computed with in double precision as a spreadsheet does."""
         copy = Model(self.metadata, dtype=np.float64)
         for name, array in copy.network.arrays.items():
@@ -125,7 +128,8 @@ class Model:
 
         They are read as the training images were, unless `pixels` gives their background and full ink.
         """
-        array, stats = as_array(images, "The array"), self.metadata.image_stats
+        array = as_array(images, "The array")
+        stats = self.metadata.image_stats
         flat = array.ndim in (1, 2) and array.shape[-1] == math.prod(stats.shape)
         if flat or array.shape == stats.shape:
             array = array.reshape(-1, *stats.shape)
@@ -148,7 +152,8 @@ class Model:
 
     def _answer(self, pixels: Array, threads: int | None, summarise: Callable[[Array], Array]) -> Array:
         """Runs the network a micro-batch at a time, keeping only a summary of the votes."""
-        votes, classes = self.size.votes, len(self.classes)
+        votes = self.size.votes
+        classes = len(self.classes)
         size = 2 * self.size.micro_batch  # with no `backward` to keep values for, more images fit
 
         def run(start: int) -> Array:

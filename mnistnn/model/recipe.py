@@ -15,10 +15,10 @@ from mnistnn.model.layer_specs import (
     Count,
     Dense,
     LayerSpec,
-    Number,
+    Proportion,
+    Real,
     Section,
     SeparateMaps,
-    Share,
     Sigmoid,
     Whole,
     walk,
@@ -34,31 +34,31 @@ Amount = Annotated[float, Meta(ge=0, le=1e3)]
 
 class Input(Section, frozen=True):
     scale: Positive = 1 / 255
-    offset: Number = 0.0
+    offset: Real = 0.0
     subtract_mean: bool = False
 
 
 class Loss(Section, frozen=True):
     type: Literal["cross-entropy", "squared-error"] = "cross-entropy"
-    smoothing: Share = 0.0
+    smoothing: Proportion = 0.0
 
 
 class Optimizer(Section, frozen=True):
     type: Literal["sgd", "adamw", "muon", "book"] = "adamw"
-    momentum: Share = 0.9
-    beta2: Share = 0.99
+    momentum: Proportion = 0.9
+    beta2: Proportion = 0.99
     decay: Amount = 0.0
     adam_lr: Positive = 0.008  # under Muon, the rate of the biases and the last layer
 
 
 class Schedule(Section, frozen=True):
     type: Literal["constant", "linear", "cosine"] = "constant"
-    warmup: Share = 0.0
+    warmup: Proportion = 0.0
 
 
 class Augment(Section, frozen=True):
     rotate: Amount = 0.0  # degrees
-    scale: Share = 0.0
+    scale: Proportion = 0.0
     shear: Amount = 0.0
     shift: Amount = 0.0  # pixels
     elastic: Amount = 0.0  # pixels
@@ -107,7 +107,7 @@ class Recipe(Section, frozen=True):
     def has_book_layers(self) -> bool:
         return [type(layer) for layer in self.layers] == [Dense, Sigmoid, Dense, Sigmoid]
 
-    def changed(self, settings: Mapping[str, Any]) -> "Recipe":
+    def changed(self, settings: Mapping[str, Any]) -> Recipe:
         """A copy with other values, such as {"lr": 0.3, "hidden": [100], "optimizer.momentum": 0.8}."""
         table = msgspec.to_builtins(self)
         if settings.keys() & {"epochs", "samples"}:  # a length that is asked for is kept to
@@ -210,7 +210,8 @@ def _reach(table: Any, path: list[str], key: str) -> dict[str, Any]:
     whole = ".".join([*path, key])
     for step in path:
         if isinstance(table, list) and step.isdecimal() and 1 <= int(step) <= len(table):
-            layers, table = table, table[int(step) - 1]
+            layers = table
+            table = table[int(step) - 1]
             if step is path[-1] and key not in table:
                 listed = listing((f"{number} {layer['type']}" for number, layer in enumerate(layers, 1)), 30)
                 raise MnistnnError(f"`{whole}`: layer {step} has no key `{key}`. The layers are: {listed}.")
@@ -225,10 +226,12 @@ def _reach(table: Any, path: list[str], key: str) -> dict[str, Any]:
 
 def _with_dropout(layers: list[dict[str, Any]], rate: Any) -> list[dict[str, Any]]:
     """Sets the rate of every dropout layer. If there is none, one follows each hidden dense layer."""
-    dropout, kinds = {"type": "dropout", "rate": rate}, [layer["type"] for layer in layers]
+    dropout = {"type": "dropout", "rate": rate}
+    kinds = [layer["type"] for layer in layers]
     if "dropout" in kinds or not rate:
         return [dict(dropout) if layer["type"] == "dropout" else layer for layer in layers]
-    dense, layers = [index for index, kind in enumerate(kinds) if kind == "dense"], list(layers)
+    dense = [index for index, kind in enumerate(kinds) if kind == "dense"]
+    layers = list(layers)
     for index in reversed(dense[1:] or dense):
         layers.insert(index, dict(dropout))
     return layers

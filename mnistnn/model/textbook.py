@@ -11,13 +11,13 @@ from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from mnistnn.core.errors import MnistnnError
-from mnistnn.core.threads import one_blas_thread
-from mnistnn.model.image_stats import ImageStats
+from mnistnn.images.stats import ImageStats
 from mnistnn.model.metadata import Metadata
 from mnistnn.model.model import Model, load_model
 from mnistnn.model.recipe import load_recipe
 from mnistnn.nn import book
 from mnistnn.nn.layers import Array, Layer
+from mnistnn.parallel.threads import one_blas_thread
 
 _QUEUE = 2048
 # What the books call things, and what they are called here.
@@ -38,7 +38,7 @@ _BOOK_NAMES = {
 class _Loader:
     """Lets `NeuralNetwork.load(path)` make a network, and `network.load(path)` change the one that it is called on."""
 
-    def __get__(self, network: "NeuralNetwork | None", kind: "type[NeuralNetwork]") -> "Callable[..., NeuralNetwork]":
+    def __get__(self, network: NeuralNetwork | None, kind: type[NeuralNetwork]) -> Callable[..., NeuralNetwork]:
         return partial(NeuralNetwork._load, network or kind.__new__(kind))
 
 
@@ -57,7 +57,8 @@ class NeuralNetwork:
         rng = np.random.default_rng(seed)
         self._W = np.asfortranarray(rng.normal(0, inputs**-0.5, (hidden, inputs + 1)))
         self._V = rng.normal(0, hidden**-0.5, (outputs, hidden + 1))
-        self._inputs, self._targets = np.ones((_QUEUE, inputs + 1)), np.empty((_QUEUE, outputs))
+        self._inputs = np.ones((_QUEUE, inputs + 1))
+        self._targets = np.empty((_QUEUE, outputs))
         self._waiting = 0
         self._loaded: Model | None = None
         self.rate = rate
@@ -106,14 +107,18 @@ class NeuralNetwork:
 
     def train(self, inputs: ArrayLike, targets: ArrayLike) -> None:
         """Learns from one sample, or from rows of samples in their order."""
-        x, t = _rows(inputs, self._W.shape[1] - 1, "inputs"), _rows(targets, len(self._V), "targets")
+        x = _rows(inputs, self._W.shape[1] - 1, "inputs")
+        t = _rows(targets, len(self._V), "targets")
         if len(x) != len(t):
             raise MnistnnError(f"There are {len(x)} rows of inputs but {len(t)} of targets. Give one of each.")
         while len(x):
             count = min(len(x), _QUEUE - self._waiting)
             places = slice(self._waiting, self._waiting + count)
-            self._inputs[places, :-1], self._targets[places] = x[:count], t[:count]
-            x, t, self._waiting = x[count:], t[count:], self._waiting + count
+            self._inputs[places, :-1] = x[:count]
+            self._targets[places] = t[:count]
+            x = x[count:]
+            t = t[count:]
+            self._waiting = self._waiting + count
             if self._waiting == _QUEUE:
                 self._learn()
 
@@ -133,7 +138,8 @@ class NeuralNetwork:
 
     def save(self, path: str | Path) -> None:
         """Writes a weights file for every command. Its inputs are pixel / 255 * 0.99 + 0.01, unless it was loaded."""
-        (hidden, inputs), outputs = self.W[:, :-1].shape, len(self._V)
+        hidden, inputs = self.W[:, :-1].shape
+        outputs = len(self._V)
         if outputs < 2:
             raise MnistnnError("A weights file needs an output for each class, so at least two.")
         if self._loaded:
@@ -143,20 +149,23 @@ class NeuralNetwork:
         else:
             side = math.isqrt(inputs)
             stats = ImageStats((side, side) if side * side == inputs else (1, inputs))
-            recipe, classes = load_recipe("book", hidden=hidden, lr=self.rate), tuple(map(str, range(outputs)))
+            recipe = load_recipe("book", hidden=hidden, lr=self.rate)
+            classes = tuple(map(str, range(outputs)))
             model = Model(Metadata(recipe=recipe, classes=classes, source="mnist", image_stats=stats))
         write_matrices(model.network, self._W, self._V)
         if not all(np.isfinite(array).all() for array in model.network.arrays.values()):
             raise MnistnnError("The weights have grown without bound, so they were not saved. Use a smaller rate.")
         model.save(path)
 
-    def _load(self, path: str | Path) -> "NeuralNetwork":
+    def _load(self, path: str | Path) -> NeuralNetwork:
         model = load_model(path)
         if not model.metadata.recipe.has_book_layers:
             raise MnistnnError(f"{path} is not the book's network, but {model.outline()}. Use mnistnn.load_model.")
         W, V = read_matrices(model.network)
         NeuralNetwork.__init__(self, W.shape[1] - 1, len(W), len(V), vars(self).get("_rate", model.metadata.recipe.lr))
-        self.W, self.V, self._loaded = W, V, model
+        self.W = W
+        self.V = V
+        self._loaded = model
         return self
 
     def _learn(self) -> None:
@@ -182,7 +191,8 @@ def write_matrices(network: Layer, W: Array, V: Array) -> None:
 
 def _assign(matrix: Array, weights: ArrayLike, name: str) -> None:
     """Weights that come without a column of biases get biases of 0."""
-    array, (rows, columns) = np.asarray(weights), matrix.shape
+    array = np.asarray(weights)
+    rows, columns = matrix.shape
     if array.shape not in ((rows, columns), (rows, columns - 1)):
         remedy = "Transpose it" if array.T.shape[:1] == (rows,) else "Make the NeuralNetwork in its sizes"
         raise MnistnnError(

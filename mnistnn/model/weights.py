@@ -70,7 +70,8 @@ def read_metadata(archive: Npz) -> Metadata:
 
 def read_arrays(archive: Npz, arrays: dict[str, Array]) -> None:
     """Fills `arrays` with the file's arrays of the same names."""
-    path, remedy = archive.path, "Use another copy, or train again."
+    path = archive.path
+    remedy = "Use another copy, or train again."
     for name, array in arrays.items():
         if name not in archive.names:
             raise MnistnnError(f"{path} lacks the array `{name}`. {remedy}")

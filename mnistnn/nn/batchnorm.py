@@ -23,7 +23,8 @@ class BatchNorm(Layer):
     variance: Array
 
     def forward(self, x: Array, rng: Rng = None) -> tuple[Array, Backward]:
-        training, count = rng is not None, x.size // len(self.mean)
+        training = rng is not None
+        count = x.size // len(self.mean)
         mean = channel_sums(x) / count if training else self.mean
         centred = x - per_channel(mean, x)
         variance = _channel_dots(centred, centred) / count if training else self.variance
@@ -33,7 +34,8 @@ class BatchNorm(Layer):
         y += per_channel(self.bias, x)
 
         def backward(dy: Array, need_dx: bool = True) -> tuple[Array, Gradients]:
-            d_bias, d_weight = channel_sums(dy), _channel_dots(dy, centred) / deviation
+            d_bias = channel_sums(dy)
+            d_weight = _channel_dots(dy, centred) / deviation
             gradients = {f"{self.name}.weight": d_weight, f"{self.name}.bias": d_bias}
             if not training:
                 return dy * gain, gradients

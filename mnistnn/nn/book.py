@@ -48,7 +48,8 @@ def backquery(W: Array, V: Array, targets: Array) -> Array:
 def learn(W: Array, V: Array, inputs: Array, targets: Array, rate: float, block: int = BLOCK) -> None:
     """Updates W and V in place, as if once for each row of `inputs`. Each row ends in the constant."""
     for start in range(0, len(inputs), block):
-        X, T = inputs[start : start + block], targets[start : start + block]
+        X = inputs[start : start + block]
+        T = targets[start : start + block]
         D, _, V_change = solve_block(X @ W.T, X @ X.T, V, T, rate)
         W += (X.T @ D).T
         V += V_change
@@ -63,9 +64,12 @@ def solve_block(XW: Array, XX: Array, V: Array, T: Array, rate: float) -> tuple[
     before = _before(len(T), V.dtype)
     XX = before * XX
     H = np.ones((len(T), V.shape[1]), V.dtype)  # the last column stays the constant
-    D, G, E = 0 * XW, 0 * T, 0 * T
+    D = 0 * XW
+    G = 0 * T
+    E = 0 * T
     for _ in range(len(T)):
-        old_D, old_E = D, E
+        old_D = D
+        old_E = E
 
         H[:, :-1] = h = sigmoid(XW + XX @ D)
         Y = sigmoid(H @ V.T + before * (H @ H.copy().T) @ G)  # NumPy has a slower way for H @ H.T

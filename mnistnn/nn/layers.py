@@ -8,7 +8,7 @@ that remembers x, so the layer itself stores nothing, and many threads can use i
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Shape = tuple[int, ...]  # of one sample: (features,) or (channels, height, width)
 Gradients = dict[str, Array]  # by the parameters' names, such as "dense1.weight"
-Rng: TypeAlias = "np.random.Generator | None"  # a generator while training, None while predicting
+type Rng = np.random.Generator | None  # a generator while training, None while predicting
 
 
 class Backward(Protocol):
@@ -61,11 +61,11 @@ class Layer:
         """A few words for captions; none for a layer that is not worth a mention."""
         return type(self).__name__.lower()
 
-    def walk(self) -> Iterator["Layer"]:
+    def walk(self) -> Iterator[Layer]:
         """The layers that make up this one, in the order in which they finish."""
         yield self
 
-    def trace(self, x: Array) -> Iterator[tuple["Layer", Array]]:
+    def trace(self, x: Array) -> Iterator[tuple[Layer, Array]]:
         """The same layers, each with its output."""
         yield self, self(x)
 

@@ -37,7 +37,8 @@ class CrossEntropy(Loss):
         return softmax(outputs)
 
     def loss_and_grad(self, outputs: Array, labels: Array) -> tuple[Array, Array]:
-        log_probabilities, targets = log_softmax(outputs), self.targets(outputs, labels)
+        log_probabilities = log_softmax(outputs)
+        targets = self.targets(outputs, labels)
         return -(targets * log_probabilities).sum(axis=0), np.exp(log_probabilities) - targets
 
 

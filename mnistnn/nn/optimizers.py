@@ -51,14 +51,16 @@ class AdamW(Optimizer):
         self.t = 0
 
     def update(self, gradient: Array, lr: float) -> Array:
-        beta1, beta2 = self.momentum, self.beta2
+        beta1 = self.momentum
+        beta2 = self.beta2
         self.t += 1
         self.m *= beta1
         self.m += (1 - beta1) * gradient
         self.v *= beta2
         self.v += (1 - beta2) * gradient**2
         # Both averages start at 0, so early on they are too small. As the paper suggests, the rate makes up for that.
-        m_share, root_v_share = 1 - beta1**self.t, math.sqrt(1 - beta2**self.t)
+        m_share = 1 - beta1**self.t
+        root_v_share = math.sqrt(1 - beta2**self.t)
         update: Array = self.m / (np.sqrt(self.v) + self.epsilon * root_v_share)
         update *= lr * root_v_share / m_share
         return update
@@ -84,7 +86,9 @@ def orthogonalize(wide: Array, size: float) -> Array:
     A step is X ← P X, with P = aI + bG + cG² and G = X Xᵀ. It turns G into P G P, so the steps can
     all be taken on these small square matrices, and X is touched only once, at the end.
     """
-    a, b, c = 3.4445, -4.775, 2.0315
+    a = 3.4445
+    b = -4.775
+    c = 2.0315
     gram = wide @ wide.T
     norm = math.sqrt(gram.trace()) + 1e-12
     gram /= norm * norm

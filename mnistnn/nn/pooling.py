@@ -22,8 +22,10 @@ class Pool(Layer):
 
 class AvgPool(Pool):
     def forward(self, x: Array, rng: Rng = None) -> tuple[Array, Backward]:
-        (height, channels, width, batch), (tall, wide) = x.shape, self.window
-        rows, columns = height // tall, width // wide
+        height, channels, width, batch = x.shape
+        tall, wide = self.window
+        rows = height // tall
+        columns = width // wide
         covered = np.s_[: rows * tall, :, : columns * wide]
         y = x[covered].reshape(rows, tall, channels, columns, wide, batch).mean(axis=1).mean(axis=3)
 

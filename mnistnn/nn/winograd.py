@@ -30,7 +30,8 @@ class WinogradConvolution(Convolution):
     def forward(self, x: Array, rng: Rng = None) -> tuple[Array, Backward]:
         if x.shape[-1] < 16:  # so few images would leave the products too narrow
             return super().forward(x, rng)
-        (filters, channels, _, _), (top, left, bottom, right) = self.weight.shape, self.padding
+        filters, channels, _, _ = self.weight.shape
+        top, left, bottom, right = self.padding
         to_points, filter_to_points, from_points = _transforms(x.shape[2], left, right, x.dtype)
         weight = (filter_to_points @ self.weight.transpose(3, 0, 2, 1).reshape(3, -1)).reshape(-1, filters, 3, channels)
         x_points = _at_points(to_points, x, len(weight), top, bottom)

@@ -33,7 +33,8 @@ def add_up(steps: Iterable[Step]) -> Step:
     rest = iter(steps)
     losses, right, gradients = next(rest)
     for step in rest:
-        losses, right = np.concatenate([losses, step.losses]), np.concatenate([right, step.right])
+        losses = np.concatenate([losses, step.losses])
+        right = np.concatenate([right, step.right])
         for name, gradient in step.gradients.items():
             gradients[name] += gradient
     return Step(losses, right, gradients)

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from mnistnn.core.processes import Team
 from mnistnn.model.recipe import Augment
 from mnistnn.nn.schedules import lr_factor
+from mnistnn.parallel.processes import Team
 from mnistnn.training.accumulation import Accumulated
 from mnistnn.training.distortion import Augmented
 from mnistnn.training.loop import Batch, GradientFn, Step, compute_gradients, shuffled_batches, train_loop
@@ -21,8 +21,10 @@ _WORTH_A_PROCESS = 5e9  # likewise, in a whole run
 _WORKERS_WEIGHTS = 200e6  # each worker holds a gradient or two, so a huge network gets fewer
 
 
-def backprop_steps(plan: Plan, rng: np.random.Generator, team: Team) -> Generator[Step, None, None]:
-    recipe, size, loss = plan.model.metadata.recipe, plan.model.size, plan.model.loss
+def backprop_steps(plan: Plan, rng: np.random.Generator, team: Team) -> Generator[Step]:
+    recipe = plan.model.metadata.recipe
+    size = plan.model.size
+    loss = plan.model.loss
     network, inputs, labels = plan.task
 
     def batch(chosen: np.ndarray) -> Batch:

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mnistnn.core.processes import Worker
 from mnistnn.nn.book import BLOCK, solve_block
 from mnistnn.nn.layers import Array
+from mnistnn.parallel.processes import Worker
 
 
 @dataclass
@@ -29,10 +29,12 @@ class FirstLayer:
     overlaps: Array  # (2, BLOCK, BLOCK): the next block's dot products with this one, and with itself
 
     @classmethod
-    def of(cls, W: Array, scale: float, offset: Array, images: Array) -> "FirstLayer":
+    def of(cls, W: Array, scale: float, offset: Array, images: Array) -> FirstLayer:
         """`images` is room for the most that it will get at a time."""
-        X, (D, XW) = np.ones((3, BLOCK, W.shape[1]), W.dtype), np.zeros((2, BLOCK, len(W)), W.dtype)
-        offset, overlaps = np.append(offset, 0).astype(W.dtype), np.zeros((2, BLOCK, BLOCK), W.dtype)
+        X = np.ones((3, BLOCK, W.shape[1]), W.dtype)
+        D, XW = np.zeros((2, BLOCK, len(W)), W.dtype)
+        offset = np.append(offset, 0).astype(W.dtype)
+        overlaps = np.zeros((2, BLOCK, BLOCK), W.dtype)
         return cls(scale, W, offset, images, X, np.zeros(3, int), D, XW, overlaps)
 
     @property
@@ -60,11 +62,15 @@ def learn(
 
     The blocks' overlaps don't depend on the weights. They are added to `known`, or taken from it if it has them.
     """
-    count, wants_overlaps, errors = len(images), not known, np.empty_like(targets)
-    first.images[:count], first.D[:] = images, 0
+    count = len(images)
+    wants_overlaps = not known
+    errors = np.empty_like(targets)
+    first.images[:count] = images
+    first.D[:] = 0
     for block in range(-1, -(-count // BLOCK) + 1):
         first.job[:] = block, count, wants_overlaps
-        XW, now = first.XW.copy(), slice(max(block, 0) * BLOCK, (block + 1) * BLOCK)
+        XW = first.XW.copy()
+        now = slice(max(block, 0) * BLOCK, (block + 1) * BLOCK)
         if wants_overlaps and len(targets[now]):
             known.append(first.overlaps.copy())
         if helped := worker if worker and worker.is_idle() else None:

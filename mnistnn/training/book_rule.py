@@ -4,13 +4,13 @@ from collections.abc import Generator
 
 import numpy as np
 
-from mnistnn.core.processes import Team
-from mnistnn.core.threads import thread_pool
 from mnistnn.data.augmentation import augment
 from mnistnn.model.recipe import Augment
 from mnistnn.model.textbook import read_matrices, write_matrices
 from mnistnn.nn.book import BLOCK
 from mnistnn.nn.layers import Array
+from mnistnn.parallel.processes import Team
+from mnistnn.parallel.threads import thread_pool
 from mnistnn.training.backprop import count_workers
 from mnistnn.training.book_pipeline import FirstLayer, learn
 from mnistnn.training.loop import Step
@@ -20,10 +20,13 @@ _CHUNK_PIXELS = 4096 * 784  # learnt between two looks at the weights
 _PIECE = 256  # images that a thread distorts at a time
 
 
-def book_steps(plan: Plan, rng: np.random.Generator, team: Team) -> Generator[Step, None, None]:
-    recipe, network, images = plan.model.metadata.recipe, plan.model.network, plan.train.images
+def book_steps(plan: Plan, rng: np.random.Generator, team: Team) -> Generator[Step]:
+    recipe = plan.model.metadata.recipe
+    network = plan.model.network
+    images = plan.train.images
     W, V = read_matrices(network)
-    size, distorted = max(1, _CHUNK_PIXELS // images[0].size // BLOCK) * BLOCK, recipe.augment != Augment()
+    size = max(1, _CHUNK_PIXELS // images[0].size // BLOCK) * BLOCK
+    distorted = recipe.augment != Augment()
     room = np.empty((min(size, len(images)), images[0].size), W.dtype if distorted else images.dtype)
     first = FirstLayer.of(W, recipe.input.scale, network.arrays["input.offset"], room)
     overlaps: dict[int, list[Array]] = {}

@@ -22,14 +22,16 @@ _UNFAMILIAR = Augment(rotate=8, scale=0.08, shift=0.5)
 
 def calibrate(plan: Plan, train_twin: Callable[[Split], Model | None], threads: int | None) -> float:
     """`train_twin` repeats the run on other images, or returns None if that is not wanted."""
-    model, train = plan.model, plan.distinct
+    model = plan.model
+    train = plan.distinct
     if unseen := plan.validation or (plan.unused if plan.unused and len(plan.unused) >= _ENOUGH else None):
         unseen = unseen.subsample(10_000)
         return fit_temperature(model.scores(unseen.images, threads, pixels=PREPARED), unseen.positions)
     if _FOLDS <= len(train) < _MANY and (answers := _cross_validate(train, train_twin, threads)):
         return fit_temperature(*answers)
     # A network cannot learn this many images by heart, so slightly moved, they stand in for new ones.
-    some, rng = train.subsample(1000), np.random.default_rng(0)
+    some = train.subsample(1000)
+    rng = np.random.default_rng(0)
     parts = np.array_split(some.images, -(-len(some) // 50))  # that fit in the cache
     moved = np.concatenate([np.rint(augment(part, _UNFAMILIAR, rng)).astype(np.uint8) for part in parts])
     return fit_temperature(model.scores(moved, threads, pixels=PREPARED), some.positions)
@@ -42,9 +44,11 @@ def _cross_validate(
     # Dealt out class by class, so that every twin sees its share of each. Copies stay together.
     _, firsts, copy_of = np.unique(train.hashes, return_index=True, return_inverse=True)
     fold_of = np.argsort(np.argsort(train.positions[firsts], kind="stable"))[copy_of] % _FOLDS
-    scores, labels = [], []
+    scores = []
+    labels = []
     for fold in range(min(_FOLDS, -(-_ENOUGH * _FOLDS // len(firsts)))):
-        aside, rest = train.take(fold_of == fold), train.take(fold_of != fold)
+        aside = train.take(fold_of == fold)
+        rest = train.take(fold_of != fold)
         if not (len(aside) and len(rest) and (twin := train_twin(rest))):
             return None
         scores.append(twin.scores(aside.images, threads, pixels=PREPARED))

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
 
 from mnistnn.data.dataset import Dataset, Split
 from mnistnn.model.model import PREPARED
@@ -20,8 +21,6 @@ _SMALLEST_IMAGE = 64  # pixels
 
 class Classifier:
     """`settings` are those of `mnistnn.train`. A nested key is spelt as scikit-learn does: `optimizer__momentum`."""
-
-    _estimator_type = "classifier"  # what scikit-learn looked for before it had tags
 
     def __init__(self, recipe: str | Path | Recipe = "dense", **settings: Any) -> None:
         self.recipe = recipe
@@ -39,18 +38,18 @@ class Classifier:
         return f"Classifier({', '.join(f'{key}={value!r}' for key, value in self.get_params().items())})"
 
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
-
         inputs = InputTags(three_d_array=True)
         return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags(), input_tags=inputs)
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        samples, labels = _checked(X), _checked_labels(y)
+        samples = _checked(X)
+        labels = _checked_labels(y)
         classes, positions = np.unique(labels, return_inverse=True)
         if len(labels) != len(samples) or len(classes) < 2:
             counts = f"{len(samples)} samples, {len(labels)} labels and {len(classes)} class(es)"
             raise ValueError(f"There are {counts}. Give a label for each sample, and more than 1 class.")
-        features, names = samples[0].size, tuple(map(str, classes.tolist()))
+        features = samples[0].size
+        names = tuple(map(str, classes.tolist()))
         side = math.isqrt(features)
         shape = samples.shape[1:3] if samples.ndim > 2 else (side, side) if side * side == features else (1, features)
         if (samples.ndim > 2 or side * side == features >= _SMALLEST_IMAGE) and samples.min() >= 0:
@@ -62,7 +61,8 @@ class Classifier:
             split = Split(self._as_bytes(samples).reshape(len(samples), shape[0], -1), positions, names)
         settings = {key.replace("__", "."): value for key, value in self._settings.items()}
         self.model_ = train(self.recipe, Dataset("(arrays)", lambda: split), **settings)
-        self.classes_, self.n_features_in_ = classes, features
+        self.classes_ = classes
+        self.n_features_in_ = features
         return self
 
     def predict_proba(self, X: ArrayLike) -> Array:
@@ -70,7 +70,8 @@ class Classifier:
         if not hasattr(self, "model_"):
             error = getattr(sys.modules.get("sklearn.exceptions"), "NotFittedError", ValueError)
             raise error("This Classifier is not fitted yet. Call `fit` first.")
-        samples, threads = _checked(X), self._settings.get("threads")
+        samples = _checked(X)
+        threads = self._settings.get("threads")
         if samples[0].size != self.n_features_in_:
             expected = f"Classifier is expecting {self.n_features_in_} features as input"
             raise ValueError(f"X has {samples[0].size} features, but {expected}.")
@@ -81,7 +82,8 @@ class Classifier:
             images = self._as_bytes(samples).reshape(-1, *self.model_.metadata.image_stats.shape)
             known = model.probabilities(images, threads, pixels=PREPARED)
         # A recipe may learn only some of the classes.
-        names, probabilities = list(map(str, self.classes_.tolist())), np.zeros((len(samples), len(self.classes_)))
+        names = list(map(str, self.classes_.tolist()))
+        probabilities = np.zeros((len(samples), len(self.classes_)))
         probabilities[:, [names.index(name) for name in self.model_.classes]] = known
         return np.asarray(probabilities / probabilities.sum(axis=1, keepdims=True))
 

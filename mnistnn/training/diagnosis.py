@@ -17,7 +17,7 @@ _FEW_UPDATES = 50
 
 def diagnose(model: Model, probe: Split, updates: int) -> list[str]:
     """Findings in plain words; none for a run that went well."""
-    accuracy = float((model.labels(probe.images) == probe.positions).mean())
+    accuracy = float((model.positions(probe.images) == probe.positions).mean())
     if accuracy >= 0.9:
         return []
     findings = _inspect_layers(model, probe.subsample(model.size.micro_batch))
@@ -34,7 +34,8 @@ def diagnose(model: Model, probe: Split, updates: int) -> list[str]:
 
 def _inspect_layers(model: Model, probe: Split) -> list[str]:
     """Finds the first layer that lets no gradient through, and the reason."""
-    network, recipe = model.network, model.metadata.recipe
+    network = model.network
+    recipe = model.metadata.recipe
     x = batch_last(probe.images)
     outputs, backward = network.forward(x)
     _, dy = model.loss.loss_and_grad(outputs, probe.positions.repeat(model.size.votes))

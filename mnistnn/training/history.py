@@ -15,10 +15,14 @@ class Curves:
     """Collects the steps' losses and answers into points."""
 
     def __init__(self, plan: Plan, threads: int | None) -> None:
-        self.plan, self.threads = plan, threads
+        self.plan = plan
+        self.threads = threads
         history = plan.model.metadata.history
         self.start = history[-1] if history else Point(0, 0, 0, 0)  # a run that goes on from another adds to its curves
-        self.count, self.loss, self.right = 0, 0.0, 0  # since the last point
+        # Since the last point.
+        self.count = 0
+        self.loss = 0.0
+        self.right = 0
 
     def add(self, step: Step) -> None:
         self.count += len(step.losses)
@@ -38,12 +42,15 @@ class Curves:
             round(self.right / self.count, 6),
             *(self._validate() if validate else ()),
         )
-        self.count, self.loss, self.right = 0, 0.0, 0
+        self.count = 0
+        self.loss = 0.0
+        self.right = 0
         return point
 
     def _validate(self) -> tuple[float, ...]:
         """Accuracy and loss on the held-out images, if there are any."""
-        model, held_out = self.plan.model, self.plan.validation
+        model = self.plan.model
+        held_out = self.plan.validation
         if not held_out:
             return ()
         votes = model.votes(held_out.images, self.threads)  # (images, votes, classes)

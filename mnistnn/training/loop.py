@@ -18,7 +18,7 @@ class Batch(NamedTuple):
     labels: Array
     weight: float  # of each sample in the gradient: 1 / batch size, so a short last batch counts for less
 
-    def take(self, chosen: Array | slice) -> "Batch":
+    def take(self, chosen: Array | slice) -> Batch:
         return Batch(self.inputs[chosen], self.labels[chosen], self.weight)
 
 

@@ -26,8 +26,9 @@ class NetworkOptimizer:
     parts: list[Part]
 
     @classmethod
-    def of(cls, network: Sequential, settings: recipe.Optimizer, lr: float) -> "NetworkOptimizer":
-        head, parts = output_layers(network).parameters, list[Part]()
+    def of(cls, network: Sequential, settings: recipe.Optimizer, lr: float) -> NetworkOptimizer:
+        head = output_layers(network).parameters
+        parts = list[Part]()
         for name, array in network.parameters.items():
             parts += _parts(name, array, settings, lr, hidden=name not in head)
         for layer in network.walk():
@@ -47,7 +48,8 @@ def output_layers(network: Sequential) -> Sequential:
 
 
 def _parts(name: str, array: Array, settings: recipe.Optimizer, lr: float, hidden: bool) -> Iterator[Part]:
-    momentum, decay = settings.momentum, settings.decay if array.ndim > 1 else 0.0
+    momentum = settings.momentum
+    decay = settings.decay if array.ndim > 1 else 0.0
     if settings.type == "muon" and hidden and array.ndim > 1:
         yield Part(name, slice(None), Muon(array, lr, momentum, decay))
         return

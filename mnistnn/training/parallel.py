@@ -11,9 +11,9 @@ from functools import partial
 
 import numpy as np
 
-from mnistnn.core.processes import Team, Worker
 from mnistnn.nn.layers import Array, Layer
 from mnistnn.nn.losses import Loss
+from mnistnn.parallel.processes import Team, Worker
 from mnistnn.training.accumulation import add_up, split
 from mnistnn.training.loop import Batch, GradientFn, Step, SupportsStep
 from mnistnn.training.optimizer import NetworkOptimizer
@@ -30,13 +30,15 @@ class _Mailbox:
 
     def post(self, part: Batch, seed: int) -> None:
         self.job[:] = count, _ = len(part.labels), seed
-        self.batch.inputs[:count], self.batch.labels[:count] = part.inputs, part.labels
+        self.batch.inputs[:count] = part.inputs
+        self.batch.labels[:count] = part.labels
 
     def answer(self, compute_gradients: GradientFn, network: Layer, loss: Loss) -> None:
         """Runs in the worker."""
         count, seed = self.job.tolist()
         step = compute_gradients(network, loss, self.batch.take(slice(count)), np.random.default_rng(seed))
-        self.step.losses[:count], self.step.right[:count] = step.losses, step.right
+        self.step.losses[:count] = step.losses
+        self.step.right[:count] = step.right
         for name, gradient in step.gradients.items():
             self.step.gradients[name][...] = gradient
 
@@ -46,7 +48,8 @@ class _Mailbox:
 
 class InParallel:
     def __init__(self, compute_gradients: GradientFn, part_size: int) -> None:
-        self.compute_gradients, self.part_size = compute_gradients, part_size
+        self.compute_gradients = compute_gradients
+        self.part_size = part_size
         self.workers: list[tuple[Worker, _Mailbox]] = []
 
     def __call__(self, network: Layer, loss: Loss, batch: Batch, rng: np.random.Generator) -> Step:
@@ -57,7 +60,8 @@ class InParallel:
     def _steps(self, network: Layer, loss: Loss, jobs: list[tuple[Batch, int]]) -> Iterator[Step]:
         while jobs:
             idle = [(worker, mailbox) for worker, mailbox in self.workers if worker.is_idle()][: len(jobs) - 1]
-            now, jobs = jobs[: 1 + len(idle)], jobs[1 + len(idle) :]
+            now = jobs[: 1 + len(idle)]
+            jobs = jobs[1 + len(idle) :]
             for (worker, mailbox), job in zip(idle, now[1:], strict=True):
                 mailbox.post(*job)
                 worker.start()
@@ -92,7 +96,8 @@ class InParallel:
             yield make_optimizer()
             return
         with team.memory.hosting(network.walk()), ExitStack() as stack:
-            (own, *theirs), shares = divide(make_optimizer(), 1 + count), []
+            own, *theirs = divide(make_optimizer(), 1 + count)
+            shares = []
             for worker, optimizer in zip(workers, theirs, strict=True):
                 stack.enter_context(team.memory.hosting(each.optimizer for each in optimizer.parts))
                 job, update_job, inputs, labels, losses, right, *gradients = map(team.memory.copy, mail)

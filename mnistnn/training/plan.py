@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from mnistnn.core.errors import MnistnnError, listing, warn
 from mnistnn.data.dataset import Dataset, Split, choose_classes
-from mnistnn.model.image_stats import ImageStats
+from mnistnn.images.stats import ImageStats
 from mnistnn.model.metadata import Metadata
 from mnistnn.model.model import Model
 from mnistnn.model.recipe import Recipe
@@ -17,6 +17,7 @@ from mnistnn.nn.layers import Array, SeparateMaps, batch_last
 from mnistnn.nn.sequential import Sequential
 from mnistnn.training.adaptation import shrunk_to_fit, with_rare_classes_repeated
 from mnistnn.training.optimizer import output_layers
+lazy from mnistnn.data.strokes import with_drawn_digits
 
 _LONG_RUN = 25_000  # samples
 
@@ -56,7 +57,8 @@ class Plan:
     @property
     def notes(self) -> list[str]:
         """How this run departs from its recipe."""
-        recipe, notes = self.model.metadata.recipe, []
+        recipe = self.model.metadata.recipe
+        notes = []
         if self.shrunk:
             size = "x".join(map(str, self.model.metadata.image_stats.shape))
             notes.append(f"The images are only {size}, so the recipe is shrunk to fit: more padding, less pooling.")
@@ -70,7 +72,8 @@ class Plan:
     @cached_property
     def epochs(self) -> int:
         """Weights that have learnt already need no minimum: many updates on few images would undo what they know."""
-        recipe, updates_per_epoch = self.model.metadata.recipe, -(-self.per_epoch // self.batch_size)
+        recipe = self.model.metadata.recipe
+        updates_per_epoch = -(-self.per_epoch // self.batch_size)
         return recipe.epochs if self.start else max(recipe.epochs, recipe.min_updates // updates_per_epoch)
 
     @cached_property
@@ -80,11 +83,14 @@ class Plan:
         With `separate-maps`, the maps never change, so they are computed once, and each is a sample
         for the layers that follow.
         """
-        layers, images, size = self.model.network.layers, self.train.images, self.model.size
+        layers = self.model.network.layers
+        images = self.train.images
+        size = self.model.size
         cut = next((index + 1 for index, layer in enumerate(layers) if isinstance(layer, SeparateMaps)), None)
         if cut is None:
             return Task(self.model.network, images, self.train.positions)
-        front, step = Sequential(layers[:cut]), size.micro_batch
+        front = Sequential(layers[:cut])
+        step = size.micro_batch
         maps = [front(batch_last(images[start : start + step])).T for start in range(0, len(images), step)]
         return Task(Sequential(layers[cut:]), np.concatenate(maps), self.train.positions.repeat(size.votes))
 
@@ -103,11 +109,12 @@ class Plan:
 
     def all_right(self) -> bool:
         """Whether the weights, as they stand, get every training sample right."""
-        (network, inputs, labels), step = self.task, self.model.size.micro_batch
+        network, inputs, labels = self.task
+        step = self.model.size.micro_batch
         parts = (slice(start, start + step) for start in range(0, len(labels), step))
         return all(self.model.loss.is_right(network(batch_last(inputs[part])), labels[part]).all() for part in parts)
 
-    def twin(self, train: Split, rng: np.random.Generator) -> "Plan":
+    def twin(self, train: Split, rng: np.random.Generator) -> Plan:
         """The same run from the beginning, on other images.
 
         A long run on few images gets half the minimum of updates, since its confidence has settled by then.
@@ -122,9 +129,12 @@ class Plan:
 
 
 def make_plan(recipe: Recipe, dataset: Dataset, rng: np.random.Generator, start: Model | None = None) -> Plan:
-    whole, wanted = dataset.train, recipe.data
+    whole = dataset.train
+    wanted = recipe.data
     classes = select_classes(recipe, dataset, start)
-    train, validation, unused = whole.matched_to(classes), None, None
+    train = whole.matched_to(classes)
+    validation = None
+    unused = None
     if wanted.validation:
         train, validation = train.hold_out(min(wanted.validation, len(train)))
         if not len(train):
@@ -149,8 +159,6 @@ def make_plan(recipe: Recipe, dataset: Dataset, rng: np.random.Generator, start:
     elif recipe.input.subtract_mean:
         model.network.arrays["input.offset"] -= recipe.input.scale * train.subsample(5000).images.mean(axis=0)
     if wanted.drawn:
-        from mnistnn.data.strokes import with_drawn_digits
-
         train = with_drawn_digits(train, wanted.drawn, stats, rng)
     return Plan(model, dataset, train, validation, unused, start, shrunk=fitted is not recipe)
 
@@ -168,7 +176,8 @@ def select_classes(recipe: Recipe, dataset: Dataset, start: Model | None = None)
 
 def warm_start(start: Model, model: Model) -> None:
     """Copies the weights. In the last layer, each class that `start` knows keeps its own."""
-    old, new = start.network.arrays, model.network.arrays
+    old = start.network.arrays
+    new = model.network.arrays
     misfit = MnistnnError(
         f"--from has other layers or input scaling than recipe {model.metadata.recipe.name}. "
         "Leave out --config, --hidden and --input-scale to keep its own."
@@ -188,7 +197,8 @@ def warm_start(start: Model, model: Model) -> None:
 
 
 def _inherit_record(start: Model, model: Model, validation: Split | None) -> None:
-    seen, (current,) = start.metadata.trained_on, model.metadata.trained_on
+    seen = start.metadata.trained_on
+    (current,) = model.metadata.trained_on
     differently = start.metadata.held_out(current) != model.metadata.held_out(current)
     # Files of format 1 know their training images only as a whole.
     if validation and (validation.is_among(start.seen).any() or (differently and current in seen)):

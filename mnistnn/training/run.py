@@ -10,20 +10,20 @@ import numpy as np
 from msgspec.structs import replace
 
 from mnistnn.core.errors import MnistnnError, warn
-from mnistnn.core.pixels import PixelRange
-from mnistnn.core.processes import Team
 from mnistnn.core.progress import notebook_progress_bar
-from mnistnn.core.threads import one_blas_thread
 from mnistnn.data.dataset import Dataset, Split
 from mnistnn.data.sources import load_data
+from mnistnn.images.pixels import PixelRange
 from mnistnn.model.metadata import Point, Run
 from mnistnn.model.model import PREPARED, Model
 from mnistnn.model.recipe import Data, Recipe, load_recipe
+from mnistnn.parallel.processes import Team
+from mnistnn.parallel.threads import one_blas_thread
+from mnistnn.scoring.evaluation import DataSource
 from mnistnn.training.backprop import backprop_steps
 from mnistnn.training.book_rule import book_steps
 from mnistnn.training.calibration import calibrate
 from mnistnn.training.diagnosis import diagnose
-from mnistnn.training.evaluation import DataSource
 from mnistnn.training.history import Curves, Goal
 from mnistnn.training.plan import Plan, make_plan
 
@@ -44,8 +44,13 @@ class Training:
     """Iterate over `run()` to train. `model` is usable after every step."""
 
     def __init__(self, plan: Plan, rng: np.random.Generator, threads: int | None = None) -> None:
-        self.plan, self.model, self.rng, self.threads = plan, plan.model, rng, threads
-        self.samples, self.updates, self.seconds = 0, 0, 0.0
+        self.plan = plan
+        self.model = plan.model
+        self.rng = rng
+        self.threads = threads
+        self.samples = 0
+        self.updates = 0
+        self.seconds = 0.0
         self.goal = Goal(plan)
         self._earlier_runs = self.model.metadata.runs
 
@@ -60,7 +65,7 @@ class Training:
         start: Model | None = None,
         threads: int | None = None,
         **settings: Any,
-    ) -> "Training":
+    ) -> Training:
         """Fills in what was left out. With `start`, recipe and data default to that model's own."""
         if start and recipe is None:
             recipe = start.metadata.recipe
@@ -86,7 +91,9 @@ class Training:
 
     def run(self, team: Team | None = None) -> Iterator[Progress]:
         """`team` is one that has warmed up already."""
-        began, recipe, curves = time.perf_counter(), self.model.metadata.recipe, Curves(self.plan, self.threads)
+        began = time.perf_counter()
+        recipe = self.model.metadata.recipe
+        curves = Curves(self.plan, self.threads)
         book = recipe.optimizer.type == "book"
         rule = book_steps if book else backprop_steps
         team = team or Team(self.threads)
@@ -101,7 +108,8 @@ class Training:
                         raise self._diverged()
                     if recipe.until_all_right:
                         self.goal.watch(step.right, self.samples)
-                    epoch_ended, point = self.samples % self.plan.per_epoch == 0, None
+                    epoch_ended = self.samples % self.plan.per_epoch == 0
+                    point = None
                     if self.finished or curves.is_due(epoch_ended):
                         point = curves.point(self.samples, validate=self.finished or epoch_ended)
                         self._record(history=(*self.model.metadata.history, point))
@@ -132,7 +140,8 @@ class Training:
 
     def _record(self, findings: tuple[str, ...] = (), **changes: Any) -> None:
         """Writes down in the model what this run has done so far."""
-        plan, metadata = self.plan, self.model.metadata
+        plan = self.plan
+        metadata = self.model.metadata
         run = Run(
             recipe=metadata.recipe,
             source=metadata.source,

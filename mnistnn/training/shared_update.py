@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mnistnn.core.processes import Worker
 from mnistnn.nn.layers import Array, Gradients
 from mnistnn.nn.optimizers import AdamW, Muon
+from mnistnn.parallel.processes import Worker
 from mnistnn.training.optimizer import NetworkOptimizer, Part
 
 UPDATE = 1  # its place among a worker's tasks
@@ -59,7 +59,8 @@ class Share:
 
 class SharedOptimizer:
     def __init__(self, own: NetworkOptimizer, workers: list[Worker], shares: list[Share]) -> None:
-        self.own, self.updates = own, 0
+        self.own = own
+        self.updates = 0
         large = [sum(map(_microseconds, share.optimizer.parts)) > _WORTH_A_MESSAGE for share in shares]
         self.shares = list(zip(workers, shares, large, strict=True))
 

@@ -21,7 +21,8 @@ def saliency(model: Model, images: Array, labels: Array) -> Array:
     """
     layers = model.network.layers
     network = Sequential(layers[:-1] if isinstance(layers[-1], Sigmoid | Tanh) else layers)
-    size, gradients = model.size.micro_batch, []
+    size = model.size.micro_batch
+    gradients = []
     for start in range(0, len(images), size):
         outputs, backward = network.forward(batch_last(images[start : start + size]))
         wanted = labels[start : start + size].repeat(model.size.votes)
@@ -43,7 +44,8 @@ def activation_maximization(model: Model, labels: Array) -> Array:
     Left to itself, the ascent finds speckle. So each step is blurred, counts for less towards the
     edges, and is measured on a noisy copy that is moved by up to a pixel.
     """
-    rng, (height, width) = np.random.default_rng(0), model.metadata.image_stats.shape
+    rng = np.random.default_rng(0)
+    height, width = model.metadata.image_stats.shape
     middle = np.outer(np.hanning(height + 2)[1:-1], np.hanning(width + 2)[1:-1]).astype(np.float32)
     ink = np.tile(0.3 * middle, (len(labels), 1, 1))
     for _ in range(_STEPS):

@@ -11,7 +11,7 @@ from mnistnn.core.errors import MnistnnError
 from mnistnn.core.wording import file_name
 from mnistnn.model.model import PREPARED, Model
 from mnistnn.nn.layers import Array
-from mnistnn.training.evaluation import DataSource, EvalSet, Evaluation, score, select_eval_set
+from mnistnn.scoring.evaluation import DataSource, EvalSet, Evaluation, score, select_eval_set
 from mnistnn.views.labels import class_list
 
 MOST_CLASSES = 64  # that one picture can show
@@ -52,14 +52,16 @@ class ViewContext:
 
     def selected_image(self) -> tuple[int, Array, int]:
         """The number, the pixels and the true label of the image to follow."""
-        split, number = self.eval_set.split, 0 if self.image is None else operator.index(self.image)
+        split = self.eval_set.split
+        number = 0 if self.image is None else operator.index(self.image)
         if not 0 <= number < len(split):
             raise MnistnnError(f"There is no image number {number}. Choose 0 to {len(split) - 1}.")
         return number, split.images[number], int(split.positions[number])
 
     def worst_mistakes(self, most: int) -> list[Mistake]:
         """The wrong answers that the model was surest of."""
-        split, wrong = self.eval_set.split, np.flatnonzero(~self.evaluation.right)
+        split = self.eval_set.split
+        wrong = np.flatnonzero(~self.evaluation.right)
         chunks = np.array_split(wrong, len(wrong) // _MISTAKES_AT_ONCE + 1)
         confidences = np.concatenate(
             [self.model.probabilities(split.images[at], pixels=PREPARED).max(axis=1) for at in chunks]

@@ -17,9 +17,9 @@ from werkzeug.serving import BaseWSGIServer, make_server
 
 from mnistnn.core import limits
 from mnistnn.core.errors import MnistnnError
-from mnistnn.handwriting.picture import Picture, open_picture
 from mnistnn.handwriting.reading import read_picture
 from mnistnn.handwriting.results import Reading
+from mnistnn.images.picture import Picture, open_picture
 from mnistnn.model.model import Model
 from mnistnn.nn.layers import Array
 from mnistnn.views.context import likeliest
@@ -164,7 +164,8 @@ def _bars(names: list[str], probabilities: Array) -> list[Json]:
 
 
 def _activations(model: Model, image: Array) -> Json:
-    layers, shown = layer_activations(model, image), []
+    layers = layer_activations(model, image)
+    shown = []
     aspect = max(1, 5 / len(layers)) if len(layers) <= 8 else 2  # few layers get wide places, and many get low ones
     for layer in layers:
         heatmap = layer.heatmap(20 if layer.values.ndim == 1 and layer.values.size <= 16 else aspect)

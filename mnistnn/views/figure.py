@@ -142,7 +142,7 @@ def _font_with(letter: str) -> str | None:
 def _has(family: str, letter: str) -> bool:
     try:
         return bool(get_font(findfont(FontProperties(family=[family]))).get_char_index(ord(letter)))
-    except (OSError, RuntimeError):  # a damaged font
+    except OSError, RuntimeError:  # a damaged font
         return False
 
 

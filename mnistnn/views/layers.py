@@ -53,8 +53,10 @@ class Activation(NamedTuple):
 
 def layer_activations(model: Model, image: Array) -> list[Activation]:
     """Every named layer after the input, except those that only rearrange their values."""
-    traced, layers = model.trace(image, pixels=PREPARED), list(model.network.walk())
-    descriptions, in_blocks = {layer: layer.describe() for layer in layers}, set()
+    traced = model.trace(image, pixels=PREPARED)
+    layers = list(model.network.walk())
+    descriptions = {layer: layer.describe() for layer in layers}
+    in_blocks = set()
     for end, layer in enumerate(layers):
         if isinstance(layer, Residual):
             start = layers.index(next(layer.walk()))
@@ -73,7 +75,8 @@ def convolutions(model: Model) -> list[Convolution]:
 
 def weight_heatmaps(model: Model) -> list[Heatmap]:
     """One for each layer that has weights."""
-    heatmaps, image_shape = [], model.metadata.image_stats.shape
+    heatmaps = []
+    image_shape = model.metadata.image_stats.shape
     reads_pixels = not convolutions(model)
     for layer in model.network.walk():
         if isinstance(layer, Convolution):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from mnistnn.core.errors import listing
 from mnistnn.core.tabular import csv_bytes, text_table
-from mnistnn.training.marking import Entry
+from mnistnn.scoring.marking import Entry
 
 
 def comparison(entries: Sequence[Entry]) -> Iterator[str]:
@@ -26,7 +26,9 @@ def marks_csv(entries: Sequence[Entry]) -> bytes:
     header = "weights performance low high correct total scored_on against_best p layers trained_on notes".split()  # noqa: SIM905
     rows: list[Sequence[object]] = [header]
     for entry in entries:
-        result, model, test = entry.result, entry.model, entry.against_best
+        result = entry.result
+        model = entry.model
+        test = entry.against_best
         scores: list[object] = [None] * 8
         if result:
             figures = [round(figure, 6) for figure in (result.performance, *result.interval)]

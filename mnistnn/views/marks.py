@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 from mnistnn.core.tabular import text_table
 from mnistnn.nn.layers import Array
-from mnistnn.training.evaluation import Evaluation
+from mnistnn.scoring.evaluation import Evaluation
 from mnistnn.views.labels import format_confidence
 
-SQUARES, ASCII = "□■", ".X"  # right, wrong
+# Right, wrong.
+SQUARES = "□■"
+ASCII = ".X"
 ROW = 50
 
 

@@ -11,8 +11,12 @@ from PIL import Image
 
 from mnistnn.nn.layers import Array
 
-INK, MUTED, FAINT = "#1b2430", "#5d6878", "#dde2e9"
-BLUE, RED, GREEN = "#2563b0", "#c8372d", "#1f8a5b"
+INK = "#1b2430"
+MUTED = "#5d6878"
+FAINT = "#dde2e9"
+BLUE = "#2563b0"
+RED = "#c8372d"
+GREEN = "#1f8a5b"
 # Colour scales: pixels from background to ink, amounts from zero up, and from negative to positive.
 PAPER = ("#f3f5f8", INK)
 AMOUNT = ("#f3f5f8", "#f0b48c", RED, "#5e1220")
@@ -26,7 +30,8 @@ def mosaic(tiles: Array, aspect: float = 1.0, columns: int | None = None) -> Arr
     """
     count, height, width = tiles.shape
     columns = columns or _columns_for(count, aspect * height / width)
-    rows, gap = -(-count // columns), int(height * width > 1)
+    rows = -(-count // columns)
+    gap = int(height * width > 1)
     framed = np.full((rows * columns, height + gap, width + gap), np.nan, np.float32)
     framed[:count, :height, :width] = tiles
     joined = framed.reshape(rows, columns, height + gap, width + gap).swapaxes(1, 2).reshape(rows * (height + gap), -1)

@@ -8,14 +8,18 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps, PngImagePlugin
 
 from mnistnn.core.errors import MnistnnError
 from mnistnn.core.files import check_output, write_whole
-from mnistnn.handwriting.picture import Picture, open_picture
 from mnistnn.handwriting.results import Reading, Symbol
+from mnistnn.images.picture import Picture, open_picture
 from mnistnn.views.labels import format_confidence
 from mnistnn.views.pictures import BLUE, FAINT, INK, MUTED, RED
 
 _MOST_TILES = 120
 _SIGNATURE = "mnistnn predict"
-_MARGIN, _HEADING, _TILE, _CAPTION, _COLUMNS = 16, 34, 84, 44, 6
+_MARGIN = 16
+_HEADING = 34
+_TILE = 84
+_CAPTION = 44
+_COLUMNS = 6
 _PICTURE = 560, 640
 
 
@@ -29,7 +33,7 @@ def is_ours(path: Path) -> bool:
     try:
         with Image.open(path, formats=["PNG"]) as image:
             return image.info.get("Software") == _SIGNATURE
-    except (OSError, ValueError, Image.DecompressionBombError):
+    except OSError, ValueError, Image.DecompressionBombError:
         return False
 
 
@@ -60,7 +64,8 @@ def save_panels(panels: Iterable[Panel], path: Path) -> None:
 
 
 def _draw_panel(panel: Panel) -> Image.Image:
-    digits, step = panel.reading.symbols[:_MOST_TILES], _TILE + _MARGIN
+    digits = panel.reading.symbols[:_MOST_TILES]
+    step = _TILE + _MARGIN
     photo = _with_boxes(panel.picture, panel.reading) if panel.picture else Image.new("RGB", (0, 0))
     left = _MARGIN + (photo.width and photo.width + _MARGIN)
     columns = _COLUMNS if len(digits) <= 4 * _COLUMNS else 2 * _COLUMNS
@@ -73,7 +78,8 @@ def _draw_panel(panel: Panel) -> Image.Image:
     answer = f": {panel.reading.text or 'no digit'}".replace("\n", " / ") if panel.picture else ""
     _write(draw, (_MARGIN, 8), panel.name + some + answer, 17, INK, image.width - 2 * _MARGIN)
     for index, digit in enumerate(digits):
-        x, y = left + index % columns * step, _HEADING + index // columns * (_TILE + _CAPTION)
+        x = left + index % columns * step
+        y = _HEADING + index // columns * (_TILE + _CAPTION)
         tile = ImageOps.contain(Image.fromarray(digit.image), (_TILE, _TILE), Image.Resampling.NEAREST)
         image.paste(tile, (x, y))
         _write(
@@ -93,7 +99,8 @@ def _draw_panel(panel: Panel) -> Image.Image:
 def _with_boxes(picture: Picture, reading: Reading) -> Image.Image:
     few = len(reading.symbols) < 2
     photo = ImageOps.contain(picture.image.convert("RGB"), (280, 200) if few else _PICTURE)
-    draw, scale = ImageDraw.Draw(photo), photo.width / picture.size[0]
+    draw = ImageDraw.Draw(photo)
+    scale = photo.width / picture.size[0]
     draw.rectangle((0, 0, photo.width - 1, photo.height - 1), outline=FAINT)
     for digit in reading.symbols:
         box = [edge * scale for edge in digit.box]
@@ -107,7 +114,8 @@ def _colour(digit: Symbol) -> str:
 
 def _write(draw: ImageDraw.ImageDraw, place: tuple[int, int], text: str, size: int, colour: str, room: int) -> None:
     # Pillow's own font is the only one that every machine has, and it knows little beyond ASCII.
-    font, text = ImageFont.load_default(size), text[:200].encode("ascii", "backslashreplace").decode()
+    font = ImageFont.load_default(size)
+    text = text[:200].encode("ascii", "backslashreplace").decode()
     text = " ".join(text.splitlines())
     while len(text) > 4 and font.getlength(text) > room:
         text = text[:-4] + "..."

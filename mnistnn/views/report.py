@@ -11,9 +11,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from mnistnn import __version__
+from mnistnn.core.version import __version__
 from mnistnn.nn.layers import Array
-from mnistnn.training.evaluation import missed_classes
+from mnistnn.scoring.evaluation import missed_classes
 from mnistnn.views import training_record
 from mnistnn.views.context import ViewContext
 from mnistnn.views.figure import new_figure, plot_style
@@ -27,8 +27,10 @@ from mnistnn.views.robustness import measure_robustness
 # These keep the file to a few megabytes, whatever the model and the data.
 _MOST_MARKS = 120_000
 _MOST_WRONG_IMAGES = 10_000  # behind the marks; each cell of the confusion matrix gets at least one besides
-_RIGHT_IMAGES, _RIGHT_PER_CELL = 1000, 30
-_THUMBNAIL_SIDE, _THUMBNAIL_SHADES = 32, 15
+_RIGHT_IMAGES = 1000
+_RIGHT_PER_CELL = 30
+_THUMBNAIL_SIDE = 32
+_THUMBNAIL_SHADES = 15
 _SPRITE_COLUMNS = 100
 _MOST_MISTAKES = 48
 
@@ -49,7 +51,9 @@ def report(context: ViewContext) -> str:
         "picture": lambda image: paper_png(thumbnails(image[None], 2 * _THUMBNAIL_SIDE)[0]),
         "signed_picture": signed_png,
     }
-    model, split, runs = context.model, context.eval_set.split, context.model.metadata.runs
+    model = context.model
+    split = context.eval_set.split
+    runs = context.model.metadata.runs
     shown, counts = context.confusion()
     wrong = counts * ~np.eye(len(shown), dtype=bool)
     perturbations, perturbed = measure_robustness(model, split)
@@ -81,7 +85,8 @@ def report(context: ViewContext) -> str:
 @plot_style()
 def _chart(draw: Callable[[Axes], None], width: float) -> str:
     """One of the plots' charts, as the data URL of an SVG."""
-    figure, file = new_figure(width, 3.3), io.BytesIO()
+    figure = new_figure(width, 3.3)
+    file = io.BytesIO()
     figure.set_layout_engine("none")  # which would draw everything twice
     draw(figure.add_axes((0.75 / width, 0.17, 1 - 1.05 / width, 0.72)))
     figure.savefig(file, format="svg", transparent=True, metadata={"Date": None})
@@ -99,7 +104,8 @@ def _mark_blocks(right: Array) -> dict[int, Markup]:
 
 def _images(context: ViewContext, shown: Array) -> dict[str, Any]:
     """For the page's script: the images behind the marks and the matrix, as one picture to cut them from."""
-    split, result = context.eval_set.split, context.evaluation
+    split = context.eval_set.split
+    result = context.evaluation
     wrong = np.flatnonzero(~result.right[:_MOST_MARKS])
     wanted = [wrong[:_MOST_WRONG_IMAGES]]
     cells = split.positions.astype(np.intp) * len(split.classes) + result.answers

@@ -8,11 +8,13 @@ from mnistnn.data.augmentation import affine_maps, warp
 from mnistnn.data.dataset import Split
 from mnistnn.model.model import Model
 from mnistnn.nn.layers import Array
-from mnistnn.training.metrics import wilson_interval
+from mnistnn.scoring.metrics import wilson_interval
 
-_MOST_IMAGES, _FEWEST_IMAGES = 1000, 100
+_MOST_IMAGES = 1000
+_FEWEST_IMAGES = 100
 # Between those two, large networks and large images get fewer, so that the work stays about the same.
-_MULTIPLICATIONS, _PIXELS = 1e9, 1e6
+_MULTIPLICATIONS = 1e9
+_PIXELS = 1e6
 
 
 class Perturbation(NamedTuple):
@@ -34,15 +36,18 @@ def measure_robustness(model: Model, split: Split) -> tuple[list[Perturbation], 
     pixel = max(1, round(max(split.images.shape[1:]) / 28))
 
     def correct(images: Array) -> int:
-        return int((model.labels(images) == sample.positions).sum())
+        return int((model.positions(images) == sample.positions).sum())
 
-    results, undisturbed = [], correct(sample.images)
+    results = []
+    undisturbed = correct(sample.images)
     for name, unit, disturb, step in (
         ("Shift", "pixels", shift, pixel),
         ("Rotation", "degrees", rotate, 10),
         ("Noise", "deviation, of 255", add_noise, 25),
     ):
-        amounts, counts, examples = [step * n for n in range(5)], [undisturbed], [sample.images[0]]
+        amounts = [step * n for n in range(5)]
+        counts = [undisturbed]
+        examples = [sample.images[0]]
         for amount in amounts[1:]:
             images = np.rint(disturb(sample.images, amount)).clip(0, 255).astype(np.uint8)
             counts.append(correct(images))
@@ -55,7 +60,8 @@ def measure_robustness(model: Model, split: Split) -> tuple[list[Perturbation], 
 def shift(images: Array, pixels: int) -> Array:
     """Right, left, down and up, in turn."""
     height, width = images.shape[1:]
-    framed, shifted = np.pad(images, ((0, 0), (pixels, pixels), (pixels, pixels))), np.empty_like(images)
+    framed = np.pad(images, ((0, 0), (pixels, pixels), (pixels, pixels)))
+    shifted = np.empty_like(images)
     for turn, (top, left) in enumerate(np.array([(1, 0), (1, 2), (0, 1), (2, 1)]) * pixels):
         shifted[turn::4] = framed[turn::4, top : top + height, left : left + width]
     return shifted
@@ -63,7 +69,8 @@ def shift(images: Array, pixels: int) -> Array:
 
 def rotate(images: Array, degrees: int) -> Array:
     """One way and the other, in turn."""
-    one, zero = np.ones(len(images)), np.zeros(len(images))
+    one = np.ones(len(images))
+    zero = np.zeros(len(images))
     return warp(images, affine_maps(np.resize([degrees, -degrees], len(images)), (one, one), zero, (zero, zero)))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from mnistnn.core.tabular import csv_bytes, text_table
-from mnistnn.training.verdicts import Row, spell
+from mnistnn.sweep.verdicts import Row, spell
 
 WORDS = {"best": "best", "worse": "worse", "noise": "within noise", "unknown": "", "diverged": "diverged"}
 

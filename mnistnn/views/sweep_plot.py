@@ -6,18 +6,20 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mnistnn.training.verdicts import Row, spell
+from mnistnn.sweep.verdicts import Row, spell
 from mnistnn.views.figure import new_figure, plot_style
 from mnistnn.views.pictures import BLUE, GREEN, INK, MUTED
 from mnistnn.views.sweep import WORDS, Judged, ranked
 
-_MOST_RANKED, _MOST_LINES = 40, 6
+_MOST_RANKED = 40
+_MOST_LINES = 6
 _CAPTION = "A dot for each seed; mean and standard deviation"
 
 
 @plot_style()
 def plot_sweep(judged: Judged, validation: int) -> Figure:
-    rows, label = [row for row, _ in judged], f"Accuracy on {validation:,} validation images (%)"
+    rows = [row for row, _ in judged]
+    label = f"Accuracy on {validation:,} validation images (%)"
     values = {key: {spell(row.setting[key]) for row in rows} for key in rows[0].setting}
     numeric = [key for key in values if all(type(row.setting[key]) in (int, float) for row in rows)]
     key = max(numeric, key=lambda key: len(values[key]), default=None)
@@ -46,7 +48,8 @@ def plot_sweep(judged: Judged, validation: int) -> Figure:
 
 
 def _draw_line(axes: Axes, key: str, rows: list[Row], name: str, number: int) -> None:
-    xs, colour = [row.setting[key] for row in rows], f"C{number}"
+    xs = [row.setting[key] for row in rows]
+    colour = f"C{number}"
     means = [np.nan if row.mean is None else 100 * row.mean for row in rows]  # nan leaves a gap in the line
     axes.errorbar(xs, means, [100 * (row.std or 0) for row in rows], fmt="_-", capsize=4, color=colour, label=name)
     for x, row in zip(xs, rows, strict=True):

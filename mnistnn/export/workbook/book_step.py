@@ -14,7 +14,7 @@ from mnistnn.export.workbook.start_sheet import StartSheet
 from mnistnn.export.workbook.step_sheet import MOST_INPUTS, Lookups, StepSheet, Update, open_page
 from mnistnn.model.model import PREPARED, Model
 from mnistnn.model.textbook import read_matrices
-from mnistnn.training.evaluation import DataSource
+from mnistnn.scoring.evaluation import DataSource
 
 _TO_TRY = [
     ("Read one update", "One step shows what the book's rule would do to these weights for the image on Pixels."),
@@ -26,14 +26,17 @@ _TO_TRY = [
 
 
 def book_workbook(trained: Model, data: DataSource | None) -> bytes:
-    model, recipe, book = trained.in_float64(), trained.metadata.recipe, Workbook()
+    model = trained.in_float64()
+    recipe = trained.metadata.recipe
+    book = Workbook()
     samples = _hardest_first(choose_samples(trained, data), model)
     start = StartSheet(book, f"One update of the network “{recipe.name}” in live formulas, without macros.")
     start.heading("Settings")
     start.training_controls(recipe.lr, recipe.input.scale)
     start.section("What to try", _TO_TRY)
 
-    page, name = open_page(book, recipe.lr, recipe.input.scale), samples.classes[0]
+    page = open_page(book, recipe.lr, recipe.input.scale)
+    name = samples.classes[0]
     book.formula(page.place("Image", ""), "Sample", samples.names[0], "heading")
     true_class = page.setting("True class", "", "Of the sample that is picked on Pixels, until you pick another here.")
     book.formula(true_class, PICKED_CLASS, name, "chosen index")
@@ -63,14 +66,16 @@ def _hardest_first(samples: Samples, model: Model) -> Samples:
 
 
 def _lookups(pixels: LayerSheet, hidden: LayerSheet, output: LayerSheet) -> Lookups:
-    image, tiles = pixels.blocks[0], [unit[0] for unit in hidden.units]
+    image = pixels.blocks[0]
+    tiles = [unit[0] for unit in hidden.units]
     across = sum(tile.top == tiles[0].top for tile in tiles)
 
     def place(i: str) -> tuple[str, str]:
         return f"INT(({i}-1)/{image.width})+1", f"MOD({i}-1,{image.width})+1"
 
     def weight(j: str, row: int | str, column: int | str) -> str:
-        top, left = f"INT(({j}-1)/{across})*{image.height + 1}", f"MOD({j}-1,{across})*{image.width + 1}"
+        top = f"INT(({j}-1)/{across})*{image.height + 1}"
+        left = f"MOD({j}-1,{across})*{image.width + 1}"
         return f"INDEX({around(tiles).fixed},{top}+{row},{left}+{column})"
 
     return Lookups(

@@ -13,9 +13,18 @@ from xlsxwriter.utility import xl_col_to_name
 from mnistnn.core.errors import MnistnnError
 from mnistnn.nn.layers import Array
 
-RED, BLUE, GREY = "#E8796B", "#5B9BD5", "#666666"  # light enough for black numbers on top
-SQUARE, SMALL, WIDE, WIDER = (22, 22), (26, 22), (64, 20), (110, 20)  # cell sizes, in pixels
-_FORMULA_LENGTH, _NESTING = 8192, 64  # Excel's limits
+# Light enough for black numbers on top.
+RED = "#E8796B"
+BLUE = "#5B9BD5"
+GREY = "#666666"
+# Cell sizes, in pixels.
+SQUARE = (22, 22)
+SMALL = (26, 22)
+WIDE = (64, 20)
+WIDER = (110, 20)
+# Excel's limits.
+_FORMULA_LENGTH = 8192
+_NESTING = 64
 _TINY: dict[str, Any] = {"font_size": 7, "align": "center", "valign": "vcenter", "shrink": True}
 _YELLOW: dict[str, Any] = {"bg_color": "#FFF2CC", "border": 1, "border_color": "#BF9000"}  # for the reader to change
 _MATHS: dict[str, Any] = {"font_name": "Cambria", "font_size": 12}
@@ -73,13 +82,13 @@ class Block(NamedTuple):
     height: int = 1
     width: int = 1
 
-    def part(self, row: int, column: int, height: int = 1, width: int = 1) -> "Block":
+    def part(self, row: int, column: int, height: int = 1, width: int = 1) -> Block:
         return Block(self.sheet, self.top + row, self.left + column, height, width)
 
-    def cells(self) -> list["Block"]:
+    def cells(self) -> list[Block]:
         return [self.part(row, column) for row in range(self.height) for column in range(self.width)]
 
-    def row(self, index: int) -> "Block":
+    def row(self, index: int) -> Block:
         return self.part(index, 0, 1, self.width)
 
     def at(self, *place: int) -> str:
@@ -118,7 +127,8 @@ class Block(NamedTuple):
 
 def tiles(first: Block, count: int, across: int, gap: int = 1) -> list[Block]:
     """Blocks like `first`, set out as words on a page. A row above each is left for its caption."""
-    height, width = first.height, first.width
+    height = first.height
+    width = first.width
     places = (divmod(index, max(1, across)) for index in range(count))
     return [first.part(row * (height + 1), column * (width + gap), height, width) for row, column in places]
 
@@ -126,7 +136,8 @@ def tiles(first: Block, count: int, across: int, gap: int = 1) -> list[Block]:
 def around(blocks: Sequence[Block]) -> Block:
     """The smallest rectangle that holds the tiles."""
     first = blocks[0]
-    height, width = blocks[-1].top - first.top, max(block.left for block in blocks) - first.left
+    height = blocks[-1].top - first.top
+    width = max(block.left for block in blocks) - first.left
     return first.part(0, 0, height + first.height, width + first.width)
 
 
@@ -177,7 +188,8 @@ class Workbook:
 
     def fill(self, block: Block, values: Array, style: str, formulas: Iterable[str] | None = None) -> None:
         """Writes numbers row by row; with `formulas`, those, with the numbers as their results."""
-        sheet, look = self.sheets[block.sheet], self.styles[style]
+        sheet = self.sheets[block.sheet]
+        look = self.styles[style]
         top, left, bottom, right = block.corners
         places = ((row, column) for row in range(top, bottom + 1) for column in range(left, right + 1))
         numbers = zip(places, values.ravel().tolist(), strict=True)

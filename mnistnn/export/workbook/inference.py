@@ -5,7 +5,7 @@ from mnistnn.export.workbook.network_sheets import add_network_sheets, check_siz
 from mnistnn.export.workbook.samples import choose_samples
 from mnistnn.export.workbook.start_sheet import StartSheet
 from mnistnn.model.model import Model
-from mnistnn.training.evaluation import DataSource
+from mnistnn.scoring.evaluation import DataSource
 
 _TO_TRY = [
     ("Pick an image", "On the Pixels sheet, choose a sample from the yellow list. The answer is beside it."),
@@ -19,7 +19,9 @@ _TO_TRY = [
 def inference_workbook(model: Model, data: DataSource | None = None) -> bytes:
     """The contents of an `.xlsx` file. Its samples come from `data`, or else from the model's own."""
     check_size(model)
-    samples, recipe, book = choose_samples(model, data), model.metadata.recipe, Workbook()
+    samples = choose_samples(model, data)
+    recipe = model.metadata.recipe
+    book = Workbook()
     start = StartSheet(book, f"The trained network “{recipe.name}” as live formulas. There are no macros.")
     start.section("What to try", _TO_TRY)
     start.heading("Settings")

@@ -100,7 +100,8 @@ class LayerSheet:
     @property
     def description(self) -> str:
         count, height, width = self.values.shape
-        maps, bias = f"{count} maps of {height}×{width}", "" if self.bias is None else ", plus a bias"
+        maps = f"{count} maps of {height}×{width}"
+        bias = "" if self.bias is None else ", plus a bias"
         match self.main:
             case nn.Scale():
                 text = "Each pixel times the input scale" + (", plus an offset" if self.units else "")
@@ -171,7 +172,9 @@ class LayerSheet:
 
         Padding is zeros, so where a filter hangs over the edge, only the rest of it counts.
         """
-        layer, source, kernel = self.main, self.sources[0], self.units[0][0]
+        layer = self.main
+        source = self.sources[0]
+        kernel = self.units[0][0]
         assert isinstance(layer, Convolution)
         found = []
         for row, column in np.ndindex(*self.values.shape[1:]):
@@ -187,9 +190,12 @@ class LayerSheet:
 
 
 def layer_sheets(model: Model, image: Array, pixels: Block) -> list[LayerSheet]:
-    trace, sheets, sources = model.trace(image, pixels=PREPARED), dict[str, LayerSheet](), [pixels]
+    trace = model.trace(image, pixels=PREPARED)
+    sheets = dict[str, LayerSheet]()
+    sources = [pixels]
     for name, group in groupby(model.network.walk(), key=lambda layer: layer.name):
-        layers, values = list(group), trace[name]
+        layers = list(group)
+        values = trace[name]
         if unknown := [type(layer).__name__ for layer in layers if type(layer) not in _KNOWN]:
             raise MnistnnError(f"A workbook has no formulas for the {unknown[0]} layer in {name}. Export it as .onnx.")
         if is_vector := values.ndim < 3:

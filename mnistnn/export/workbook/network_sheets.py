@@ -80,7 +80,8 @@ def _add_weights_sheet(
     kind = "filter" if isinstance(layer.main, Convolution) else "unit"
     note = f"The weights of each {kind} of {layer.name}, set out like the cells that they multiply."
     if isinstance(layer.main, Scale):
-        note, kind = "The offset that is added to each scaled pixel.", ""
+        note = "The offset that is added to each scaled pixel."
+        kind = ""
     sheet = book.add_sheet(layer.biases.sheet, note)
     blocks = [block for unit in layer.units for block in unit]
     book.size_cells(around(blocks), SMALL if layer.reads_maps else WIDE)
@@ -101,7 +102,8 @@ def _add_weights_sheet(
 
 
 def _add_batchnorm_sheet(book: Workbook, layer: LayerSheet, norm: BatchNorm) -> None:
-    table, kind = layer.statistics, "unit" if layer.is_vector else "map"
+    table = layer.statistics
+    kind = "unit" if layer.is_vector else "map"
     book.add_sheet(table.sheet, f"For each {kind} of {layer.name}: what it learned, and the statistics of its inputs.")
     book.size_cells(table, WIDE)
     for column, label in enumerate([kind, "weight", "bias", "mean", "variance"], -1):
@@ -119,13 +121,16 @@ def _label_rows(book: Workbook, block: Block, classes: Sequence[str]) -> None:
 
 
 def _add_scores_sheet(book: Workbook, model: Model, last: LayerSheet, image: Array) -> Array:
-    softmax, votes = isinstance(model.loss, CrossEntropy), model.votes(image)[0]
+    softmax = isinstance(model.loss, CrossEntropy)
+    votes = model.votes(image)[0]
     note = "Softmax turns the outputs into shares that add up to 1" if softmax else "The outputs as they are"
     mean = "; the score is the mean of the maps' votes" if len(votes) > 1 else ""
     sheet = book.add_sheet("Scores", f"{note}{mean}. The highest score is the answer.")
     sheet.set_tab_color(BLUE)
-    count, scores = len(model.classes), votes.mean(axis=0)
-    names, column = Block("Scores", 4, 0, count), Block("Scores", 4, 1, count)
+    count = len(model.classes)
+    scores = votes.mean(axis=0)
+    names = Block("Scores", 4, 0, count)
+    column = Block("Scores", 4, 1, count)
     book.size_cells(column.part(0, 1 + len(votes)), WIDER)
     book.name("Classes", names)
     book.name("Scores", column)
@@ -151,7 +156,8 @@ def _add_scores_sheet(book: Workbook, model: Model, last: LayerSheet, image: Arr
 
 def _softmax(book: Workbook, place: Block, outputs: Block, values: Array) -> Iterator[str]:
     """Subtracting the largest output changes no share, but keeps EXP from overflowing."""
-    largest, total = place.part(place.height + 1, 0), place.part(place.height + 2, 0)
+    largest = place.part(place.height + 1, 0)
+    total = place.part(place.height + 2, 0)
     book.text(largest._replace(left=0), "largest output", "caption")
     book.text(total._replace(left=0), "sum of the EXPs", "caption")
     book.formula(largest, f"MAX({outputs})", float(values.max()))

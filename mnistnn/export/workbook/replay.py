@@ -14,12 +14,13 @@ from mnistnn.nn.layers import Array, batch_last
 from mnistnn.nn.optimizers import SGD
 from mnistnn.nn.pooling import MaxPool
 from mnistnn.nn.sequential import Sequential
-from mnistnn.training.evaluation import DataSource, open_source
+from mnistnn.scoring.evaluation import DataSource, open_source
 from mnistnn.training.loop import shuffled_batches
 from mnistnn.training.run import Training
 
 _SGD_RATE = 0.2  # for a recipe whose own rate was meant for another optimizer
-_FRONT, _BACK = [nn.Scale, Convolution, MaxPool], [nn.Dense, nn.Bias, nn.Sigmoid, nn.Dense, nn.Bias]
+_FRONT = [nn.Scale, Convolution, MaxPool]
+_BACK = [nn.Dense, nn.Bias, nn.Sigmoid, nn.Dense, nn.Bias]
 
 
 @dataclass
@@ -50,8 +51,10 @@ class Replay:
 
 def check_recipe(model: Model) -> None:
     """The table's formulas are written for the lesson's two networks, in any size."""
-    layers, recipe = model.network.layers, model.metadata.recipe
-    kinds, filters = [type(layer) for layer in layers], layers[1]
+    layers = model.network.layers
+    recipe = model.metadata.recipe
+    kinds = [type(layer) for layer in layers]
+    filters = layers[1]
     if isinstance(filters, Convolution) and kinds == [*_FRONT, nn.Flatten, *_BACK]:
         fits = filters.trainable and filters.stride == 1
     else:
@@ -65,25 +68,32 @@ def check_recipe(model: Model) -> None:
 
 def replay(trained: Model, data: DataSource | None, steps: int) -> Replay:
     """Starts from the weights, samples and order that the model's seed gives."""
-    recipe, seed = trained.metadata.recipe, trained.metadata.seed
+    recipe = trained.metadata.recipe
+    seed = trained.metadata.seed
     dataset = open_source(trained, data)
     trained.check_shape(dataset.train.images.shape[1:], dataset.source)
     settings = {"batch_size": 1, "samples": steps, "classes": list(trained.classes)}
     training = Training.prepare(recipe.changed(settings), dataset, seed=seed or 0)
     batches = shuffled_batches(training.plan.per_epoch, 1, steps, training.rng)
     used, order = np.unique(np.concatenate(list(batches)), return_inverse=True)
-    model, votes = training.model.in_float64(), training.model.size.votes
+    model = training.model.in_float64()
+    votes = training.model.size.votes
     chosen, image_of = np.unique(used // votes, return_inverse=True)
-    images, labels = training.plan.train.images[chosen], training.plan.train.positions[chosen][image_of]
+    images = training.plan.train.images[chosen]
+    labels = training.plan.train.positions[chosen][image_of]
 
-    layers, filters = model.network.layers, model.network.layers[1]
+    layers = model.network.layers
+    filters = model.network.layers[1]
     if isinstance(layers[3], nn.SeparateMaps):
-        unscaled, network = Sequential(layers[1:4]), Sequential(layers[4:])
+        unscaled = Sequential(layers[1:4])
+        network = Sequential(layers[4:])
         maps = np.array([unscaled(batch_last(image[None].astype(float))).T for image in images])
         samples = maps[image_of, used % votes]
         inputs = samples * recipe.input.scale
     else:
-        network, samples, inputs = model.network, images, images
+        network = model.network
+        samples = images
+        inputs = images
 
     rate = recipe.lr if recipe.optimizer.type == "sgd" else _SGD_RATE
     start = {name: array.copy() for name, array in network.parameters.items()}
@@ -96,7 +106,8 @@ def replay(trained: Model, data: DataSource | None, steps: int) -> Replay:
 
 def is_own_run(trained: Model, data: DataSource | None, run: Replay) -> bool:
     """Whether these are the very updates that trained the model: they must give its first recorded loss."""
-    recipe, history = trained.metadata.recipe, trained.metadata.history
+    recipe = trained.metadata.recipe
+    history = trained.metadata.history
     rule = (recipe.optimizer, recipe.batch_size, recipe.schedule, recipe.augment)
     if rule != (Optimizer(type="sgd", momentum=0), 1, Schedule(), Augment()):
         return False
@@ -111,7 +122,8 @@ def _descend(model: Model, network: Sequential, inputs: Array, labels: Array, ra
     optimizers = {name: SGD(array, rate, momentum=0) for name, array in network.parameters.items()}
     record: dict[str, list[Array]] = defaultdict(list)
     for step in range(len(labels)):
-        x, label = batch_last(inputs[step : step + 1]), labels[step : step + 1]
+        x = batch_last(inputs[step : step + 1])
+        label = labels[step : step + 1]
         outputs, backward = network.forward(x)
         loss, dy = model.loss.loss_and_grad(outputs, label)
         noted = {"x": x, "scores": model.loss.scores(outputs), "loss": loss}
@@ -136,6 +148,8 @@ def _descend(model: Model, network: Sequential, inputs: Array, labels: Array, ra
 
 def _winners(maps: Array, height: int, width: int) -> Array:
     """Where each window's largest value lies, counted from 0 down its columns, as the engine breaks ties."""
-    rows, count, columns = maps.shape[0] // height, maps.shape[1], maps.shape[2] // width
+    rows = maps.shape[0] // height
+    count = maps.shape[1]
+    columns = maps.shape[2] // width
     windows = maps[: rows * height, :, : columns * width].reshape(rows, height, count, columns, width)
     return np.asarray(windows.transpose(2, 0, 3, 4, 1).reshape(-1, height * width).argmax(axis=1))

@@ -8,9 +8,12 @@ from mnistnn.core.errors import MnistnnError, warn
 from mnistnn.export.workbook.cells import SQUARE, Block, Workbook, around, tiles
 from mnistnn.model.model import Model
 from mnistnn.nn.layers import Array
-from mnistnn.training.evaluation import DataSource, select_eval_set
+from mnistnn.scoring.evaluation import DataSource, select_eval_set
 
-_PLAIN, _MISREAD, _SEARCHED, _CELLS = 20, 4, 500, 20_000
+_PLAIN = 20
+_MISREAD = 4
+_SEARCHED = 500
+_CELLS = 20_000
 _PICKED_NUMBER = Block("Samples", 3, 0)
 PICKED_CLASS = f"INDEX(SampleClasses,{_PICKED_NUMBER.fixed})"
 
@@ -21,7 +24,7 @@ class Samples(NamedTuple):
     classes: list[str]
     origin: str
 
-    def starting_with(self, index: int) -> "Samples":
+    def starting_with(self, index: int) -> Samples:
         order = [index, *(other for other in range(len(self.names)) if other != index)]
         return Samples(
             self.images[order], [self.names[i] for i in order], [self.classes[i] for i in order], self.origin
@@ -37,18 +40,21 @@ def choose_samples(model: Model, data: DataSource | None) -> Samples:
         if data:
             raise
         warn(f"The workbook's only sample is a plain stroke. {error}")
-        stroke, (height, width) = blank.copy(), blank.shape[1:]
+        stroke = blank.copy()
+        height, width = blank.shape[1:]
         stroke[:, height // 5 : height - height // 5, max(0, width // 2 - 1) : width // 2 + 1] = 255
         return Samples(np.concatenate([stroke, blank]), ["a stroke", "blank"], [model.classes[0]] * 2, "no data set")
 
-    split, room = eval_set.split, max(1, _CELLS // blank.size)
+    split = eval_set.split
+    room = max(1, _CELLS // blank.size)
     plain = split.first_per_class(-(-_PLAIN // len(split.classes))).take(slice(min(_PLAIN, room)))
     rest = split.take(slice(_PLAIN, _SEARCHED))
-    wrong = np.flatnonzero(np.array(model.classes)[model.labels(rest.images)] != rest.names)
+    wrong = np.flatnonzero(np.array(model.classes)[model.positions(rest.images)] != rest.names)
     misread = rest.take(wrong[: min(_MISREAD, room - len(plain))])
     kinds = [*plain.names, *(f"{name}, a hard one" for name in misread.names)]
     names = [f"sample {number} ({kind[:100]})" for number, kind in enumerate(kinds, 1)]
-    images, classes = np.concatenate([plain.images, misread.images, blank]), [*plain.names, *misread.names]
+    images = np.concatenate([plain.images, misread.images, blank])
+    classes = [*plain.names, *misread.names]
     return Samples(images, [*names, "blank"], [*map(str, classes), model.classes[0]], str(eval_set))
 
 
@@ -93,9 +99,11 @@ def add_pixels_sheet(book: Workbook, image: Array, first_name: str) -> Block:
 
 
 def add_samples_sheet(book: Workbook, samples: Samples) -> None:
-    images, count = samples.images, len(samples.names)
+    images = samples.images
+    count = len(samples.names)
     sheet = book.add_sheet("Samples", f"The images on the list, from {samples.origin}.")
-    numbers, names = Block("Samples", 4, 0, count), Block("Samples", 4, 1, count)
+    numbers = Block("Samples", 4, 0, count)
+    names = Block("Samples", 4, 1, count)
     book.fill(numbers, np.arange(1, count + 1), "label")
     book.name("SampleNames", names)
     book.name("SampleClasses", names.part(0, 1, count))

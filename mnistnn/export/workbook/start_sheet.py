@@ -12,7 +12,8 @@ class StartSheet:
     """Two columns, written from top to bottom."""
 
     def __init__(self, book: Workbook, summary: str) -> None:
-        self.book, self.row = book, 2
+        self.book = book
+        self.row = 2
         self.sheet = book.add_sheet("Start", summary)
         self.sheet.set_column_pixels(0, 0, 150)
         self.sheet.set_column_pixels(1, 1, 100)

@@ -12,11 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mnistnn.export.workbook.cells import Block, Workbook
-from mnistnn.export.workbook.page import COLUMNS, Page
+from mnistnn.export.workbook.printed_sheet import COLUMNS, PrintedSheet
 from mnistnn.nn.layers import Array, sigmoid
 from mnistnn.nn.losses import softmax
 
-MOST_INPUTS, _MOST_UNITS = COLUMNS - 1, 4
+MOST_INPUTS = COLUMNS - 1
+_MOST_UNITS = 4
 _SIGMOID = "IF({0}<-700,0,1/(1+EXP(-{0})))"  # EXP overflows to #NUM! past 709
 
 
@@ -25,7 +26,11 @@ class Update:
 
     def __init__(self, x: Array, W: Array, V: Array, label: int, rate: float, *, book_rule: bool) -> None:
         """W and V hold the biases as their last columns, so x and h end in a constant 1."""
-        self.W, self.V, self.label, self.rate, self.book_rule = W, V, label, rate, book_rule
+        self.W = W
+        self.V = V
+        self.label = label
+        self.rate = rate
+        self.book_rule = book_rule
         self.x = np.append(x, 1)
         self.u = W @ self.x
         self.h = np.append(sigmoid(self.u), 1)
@@ -33,11 +38,14 @@ class Update:
         self.z = V @ self.h
         is_label = np.arange(len(V)) == label
         if book_rule:
-            self.y, self.t = sigmoid(self.z), np.where(is_label, 0.99, 0.01)
+            self.y = sigmoid(self.z)
+            self.t = np.where(is_label, 0.99, 0.01)
             self.e = self.t - self.y
-            self.loss, self.dz = self.e @ self.e / 2, -self.e * self.y * (1 - self.y)
+            self.loss = self.e @ self.e / 2
+            self.dz = -self.e * self.y * (1 - self.y)
         else:
-            self.y, self.t = softmax(self.z), 1.0 * is_label
+            self.y = softmax(self.z)
+            self.t = 1.0 * is_label
             self.e = self.dz = self.y - self.t
             self.loss = -np.log(max(self.y[label], 1e-300))
         self.passed_back = self.e @ V[:, :-1]
@@ -56,8 +64,8 @@ class Lookups(NamedTuple):
     output_sum: Callable[[int], str]  # over every hidden unit, likewise
 
 
-def open_page(book: Workbook, rate: float, scale: float) -> Page:
-    page = Page(book, "One step", "A single update, number by number. Click on any number to see its formula.")
+def open_page(book: Workbook, rate: float, scale: float) -> PrintedSheet:
+    page = PrintedSheet(book, "One step", "A single update, number by number. Click on any number to see its formula.")
     for name, letter, cell, value in [
         ("Learning rate", "η", "LearningRate", rate),
         ("Input scale", "", "InputScale", scale),
@@ -70,7 +78,7 @@ def open_page(book: Workbook, rate: float, scale: float) -> Page:
 class StepSheet:
     """The rows of the page. It needs the cells named TrueClass and Classes."""
 
-    page: Page
+    page: PrintedSheet
     update: Update
     lookups: Lookups
     classes: tuple[str, ...]
@@ -93,8 +101,13 @@ class StepSheet:
         self._new_weights()
 
     def _forward_to_hidden(self) -> None:
-        page, book, update, find, units = self.page, self.page.book, self.update, self.lookups, self.units
-        count, bias = len(update.x) - 1, len(self.inputs)
+        page = self.page
+        book = self.page.book
+        update = self.update
+        find = self.lookups
+        units = self.units
+        count = len(update.x) - 1
+        bias = len(self.inputs)
         self.columns = np.append(self.inputs, count)
         page.heading("1. Forward, from the inputs to the hidden units")
         i = self.i = page.place("Input", _some_of("i", bias, count), 1, bias)
@@ -135,7 +148,10 @@ class StepSheet:
         )
 
     def _forward_to_outputs(self) -> None:
-        page, update, find, bias = self.page, self.update, self.lookups, len(self.units)
+        page = self.page
+        update = self.update
+        find = self.lookups
+        bias = len(self.units)
         page.heading("2. Forward, from the hidden units to the outputs")
         names = self._class_names()
         self.rows = np.append(self.units, len(update.u))
@@ -155,44 +171,59 @@ class StepSheet:
         z = page.vector("Sums", maths, update.z, output_sum)
         if update.book_rule:
             y = page.vector("Outputs", "y_{k} = f(z_{k})", update.y, lambda k: _SIGMOID.format(z.at(k)))
-            maths, slopes = "f ′(z_{k}) = y_{k} (1 − y_{k})", update.y * (1 - update.y)
+            maths = "f ′(z_{k}) = y_{k} (1 − y_{k})"
+            slopes = update.y * (1 - update.y)
             self.output_slope = page.vector("Slopes", maths, slopes, lambda k: f"{y.at(k)}*(1-{y.at(k)})")
         else:  # taking the largest from each z changes no share, but keeps EXP from overflowing
             formula = f"EXP({{}}-MAX({z.local}))/SUMPRODUCT(EXP({z.local}-MAX({z.local})))"
             y = page.vector("Softmax", "y_{k} = exp(z_{k}) / Σ exp(z)", update.y, lambda k: formula.format(z.at(k)))
-        high, low = f"{update.t.max():g}", f"{update.t.min():g}"
+        high = f"{update.t.max():g}"
+        low = f"{update.t.min():g}"
         maths = f"t_{{k}} = {high} for the true class, else {low}"
         t = page.vector("Targets", maths, update.t, lambda k: f"IF(EXACT({names.at(k)},TrueClass),{high},{low})")
         if update.book_rule:
-            maths, loss = "L = ½ Σ_{k} (t_{k} − y_{k})²", f"SUMPRODUCT(({t.local}-{y.local})^2)/2"
+            maths = "L = ½ Σ_{k} (t_{k} − y_{k})²"
+            loss = f"SUMPRODUCT(({t.local}-{y.local})^2)/2"
         else:
-            maths, loss = "L = −ln y_{true class}", f"-LN(MAX(SUMPRODUCT({t.local},{y.local}),1E-300))"
+            maths = "L = −ln y_{true class}"
+            loss = f"-LN(MAX(SUMPRODUCT({t.local},{y.local}),1E-300))"
         page.vector("Loss", maths, np.array([update.loss]), lambda _: loss)
-        self.y, self.t = y, t
+        self.y = y
+        self.t = t
 
     def _backward(self) -> None:
-        page, update, y, t = self.page, self.update, self.y, self.t
+        page = self.page
+        update = self.update
+        y = self.y
+        t = self.t
         rule = ". The book's rule passes back the bare error" if update.book_rule else ""
         page.heading(f"3. Backward, from the error to each unit's δ{rule}")
         self._class_names()
         if update.book_rule:
             e = page.vector("Errors", "e_{k} = t_{k} − y_{k}", update.e, lambda k: f"{t.at(k)}-{y.at(k)}")
-            maths, slope = "δ_{k} = −e_{k} f ′(z_{k})", self.output_slope
+            maths = "δ_{k} = −e_{k} f ′(z_{k})"
+            slope = self.output_slope
             self.dz = page.vector("Output deltas", maths, update.dz, lambda k: f"-{e.at(k)}*{slope.at(k)}")
-            maths, sign = "r_{j} = Σ_{k} V_{kj} e_{k}", "-"
+            maths = "r_{j} = Σ_{k} V_{kj} e_{k}"
+            sign = "-"
         else:
             e = page.vector("Errors", "δ_{k} = ∂L/∂z_{k} = y_{k} − t_{k}", update.e, lambda k: f"{y.at(k)}-{t.at(k)}")
-            self.dz, maths, sign = e, "r_{j} = Σ_{k} V_{kj} δ_{k}", ""
+            self.dz = e
+            maths = "r_{j} = Σ_{k} V_{kj} δ_{k}"
+            sign = ""
         self._unit_numbers()
         passed_back = update.passed_back[self.units]
         r = page.vector(
             "Error passed back", maths, passed_back, lambda m: f"SUMPRODUCT({self.V.row(m).local},{e.local})"
         )
-        maths, deltas = f"δ_{{j}} = {sign and '−'}r_{{j}} f ′(u_{{j}})", update.du[self.units]
+        maths = f"δ_{{j}} = {sign and '−'}r_{{j}} f ′(u_{{j}})"
+        deltas = update.du[self.units]
         self.du = page.vector("Hidden deltas", maths, deltas, lambda m: f"{sign}{r.at(m)}*{self.slope.at(m)}")
 
     def _new_weights(self) -> None:
-        page, update, bias = self.page, self.update, len(self.units)
+        page = self.page
+        update = self.update
+        bias = len(self.units)
         page.heading("4. Each weight's gradient, and a step against it")
         self._class_names()
         gradient = np.outer(update.h[self.rows], update.dz)
@@ -238,7 +269,7 @@ class StepSheet:
             self.page.book.text(matrix.part(count, -1), "bias", "unit")
 
 
-def descend(page: Page, name: str, maths: str, values: Array, weights: Block, gradients: Block) -> Block:
+def descend(page: PrintedSheet, name: str, maths: str, values: Array, weights: Block, gradients: Block) -> Block:
     return page.matrix(name, maths, values, lambda m, n: f"{weights.at(m, n)}-LearningRate*{gradients.at(m, n)}")
 
 

@@ -9,7 +9,9 @@ from xlsxwriter.utility import xl_col_to_name
 from mnistnn.export.workbook.cells import BLUE, WIDE, Block, Workbook, check_formula
 from mnistnn.nn.layers import Array
 
-SHEET, FIRST_ROW = "Training", 6  # the row above the first step holds the starting weights
+# The row above the first step holds the starting weights.
+SHEET = "Training"
+FIRST_ROW = 6
 
 
 class Group(NamedTuple):
@@ -25,10 +27,12 @@ class UpdateTable:
     """Templates say {now} and {before} for row numbers, and {0}, {1}, ... for the rows of the image."""
 
     def __init__(self, groups: dict[str, Group], image_rows: Sequence[Sequence[int]] | None = None) -> None:
-        self.groups, self.templates = groups, dict[str, list[str]]()
+        self.groups = groups
+        self.templates = dict[str, list[str]]()
         self.steps = len(next(iter(groups.values())).values)
         self.image_rows = image_rows or [()] * self.steps
-        self.left, self.width = dict[str, int](), 0
+        self.left = dict[str, int]()
+        self.width = 0
         for key, group in groups.items():
             self.left[key] = self.width
             self.width += len(group.labels)

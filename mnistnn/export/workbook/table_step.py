@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from mnistnn.export.workbook.page import COLUMNS, Page
+from mnistnn.export.workbook.printed_sheet import COLUMNS, PrintedSheet
 from mnistnn.export.workbook.replay import Replay
 from mnistnn.export.workbook.step_sheet import MOST_INPUTS, Lookups, StepSheet, Update, descend
 from mnistnn.export.workbook.table import UpdateTable
 
 
-def fill_page(page: Page, run: Replay, table: UpdateTable) -> None:
-    book, classes, label = page.book, run.model.classes, int(run.labels[run.order[0]])
+def fill_page(page: PrintedSheet, run: Replay, table: UpdateTable) -> None:
+    book = page.book
+    classes = run.model.classes
+    label = int(run.labels[run.order[0]])
     book.choice(
         page.setting("Step", "", f"Type any row of Training, from 1 to {table.steps:,}."), "StepNumber", table.steps
     )
@@ -44,7 +46,8 @@ def _look_up(table: UpdateTable, key: str, column: int | str) -> str:
 
 
 def _lookups(table: UpdateTable) -> Lookups:
-    inputs, hidden = table.size("x"), table.size("dense1")
+    inputs = table.size("x")
+    hidden = table.size("dense1")
 
     def weighted_sum(source: str, weights: str, first: int | str, last: int | str) -> str:
         ends = (_look_up(table, weights, end) for end in (first, last))
@@ -64,7 +67,8 @@ def _lookups(table: UpdateTable) -> Lookups:
 
 
 def _add_filter(sheet: StepSheet, run: Replay, table: UpdateTable) -> None:
-    page, weights = sheet.page, run.start["conv1.weight"][0, 0]
+    page = sheet.page
+    weights = run.start["conv1.weight"][0, 0]
     cut = f" ({COLUMNS} of its {weights.shape[1]} columns)" if weights.shape[1] > COLUMNS else ""
     page.heading(f"5. On through the pooling, into the filter{cut}")
     i = page.vector("Input", "i", sheet.inputs + 1, sheet.i.at, "index")

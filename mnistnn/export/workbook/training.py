@@ -16,9 +16,11 @@ from mnistnn.export.workbook.table_step import fill_page
 from mnistnn.export.workbook.training_samples import add_images_sheet, add_maps_sheet
 from mnistnn.export.workbook.updates import filters_table, maps_table
 from mnistnn.model.model import Model
-from mnistnn.training.evaluation import DataSource
+from mnistnn.scoring.evaluation import DataSource
 
-_USUAL_CELLS, _MOST_COLUMNS, _POINTS = 300_000, 16_384, 25
+_USUAL_CELLS = 300_000
+_MOST_COLUMNS = 16_384
+_POINTS = 25
 
 _TRY_MAPS = [
     ("See it stall", "Type 1 as the input scale. The curve goes flat, no better than guessing."),
@@ -46,7 +48,9 @@ def training_workbook(model: Model, data: DataSource | None = None, steps: int |
             raise MnistnnError("For the book's rule, a workbook has room for a single update. Drop --steps.")
         return book_workbook(model, data)
     check_recipe(model)
-    run, book, recipe = replay(model, data, count_steps(model, steps)), Workbook(), model.metadata.recipe
+    run = replay(model, data, count_steps(model, steps))
+    book = Workbook()
+    recipe = model.metadata.recipe
     start = StartSheet(book, f"The network “{recipe.name}” learns in live formulas, without macros.")
     start.heading("Settings and results")
     start.training_controls(run.rate, recipe.input.scale)
@@ -70,9 +74,11 @@ def training_workbook(model: Model, data: DataSource | None = None, steps: int |
 def count_steps(model: Model, wanted: int | None) -> int:
     """Bounds the cells of the table, and of the images that it reads."""
     arrays = model.network.parameters
-    (hidden, inputs), classes = arrays["dense1.weight"].shape, len(model.classes)
+    hidden, inputs = arrays["dense1.weight"].shape
+    classes = len(model.classes)
     columns = 5 + inputs + hidden + 2 * classes + 2 * sum(array.size for array in arrays.values())
-    pixels, per_class = model.network.arrays["input.offset"].size, model.metadata.recipe.data.per_class
+    pixels = model.network.arrays["input.offset"].size
+    per_class = model.metadata.recipe.data.per_class
     if "conv1.weight" in arrays:
         columns += 4 * inputs
 
@@ -109,7 +115,8 @@ def _add_curve(book: Workbook, start: StartSheet, table: UpdateTable) -> None:
     book.fill(ends, np.array([stretch[-1] + 1 for stretch in stretches]), "whole")
     chart = book.xlsx.add_chart({"type": "scatter", "subtype": "straight"})
     for column, (key, name, colour) in enumerate([("loss", "loss", RED), ("right", "share right", BLUE)], 1):
-        block, values = ends.part(0, column, count), table.groups[key].values
+        block = ends.part(0, column, count)
+        values = table.groups[key].values
         means = np.array([values[stretch].mean() for stretch in stretches])
         parts = (table.block(key).part(int(stretch[0]), 0, len(stretch)) for stretch in stretches)
         book.text(block.part(-1, 0), name, "label")
@@ -130,7 +137,9 @@ def _add_curve(book: Workbook, start: StartSheet, table: UpdateTable) -> None:
 
 
 def _about(model: Model, run: Replay, own_run: bool) -> list[tuple[str, str]]:
-    steps, seed, recipe = len(run.order), model.metadata.seed or 0, model.metadata.recipe
+    steps = len(run.order)
+    seed = model.metadata.seed or 0
+    recipe = model.metadata.recipe
     story = f"{steps:,} steps of plain gradient descent, one sample each, from the fresh weights of seed {seed}."
     if own_run:
         story += f" They replay the model's own training, which took {model.metadata.history[-1].samples:,}."

@@ -25,7 +25,8 @@ def maps_block(run: Replay) -> Block:
 
 
 def add_images_sheet(book: Workbook, run: Replay) -> None:
-    images, places = image_blocks(run), places_block(run)
+    images = image_blocks(run)
+    places = places_block(run)
     book.add_sheet("Images", "The training images. Type over a pixel, and the training changes.")
     book.size_cells(places, SQUARE)
     labels = dict(zip(run.image_of, run.labels, strict=True))
@@ -39,8 +40,11 @@ def add_images_sheet(book: Workbook, run: Replay) -> None:
 
 
 def add_maps_sheet(book: Workbook, run: Replay) -> None:
-    maps, images, (_, conv, pool, *_) = maps_block(run), image_blocks(run), lay_out(run.model)
-    count, size = maps.height, maps.width - 1
+    maps = maps_block(run)
+    images = image_blocks(run)
+    _, conv, pool, *_ = lay_out(run.model)
+    count = maps.height
+    size = maps.width - 1
     book.add_sheet("Maps", f"The training samples: each image through each filter of {conv.biases.sheet}, then pooled.")
     book.size_cells(maps, WIDE)
     for column, label in enumerate(

@@ -31,9 +31,12 @@ def maps_table(run: Replay) -> UpdateTable:
 
 def filters_table(run: Replay) -> UpdateTable:
     """For `learned-filters`, whose samples are the images. They lie one below another, in the same columns."""
-    images, places = image_blocks(run), places_block(run)
-    image, image_rows = images[0], [range(images[i].top + 1, images[i].top + images[i].height + 1) for i in run.order]
-    (height, width), record = run.window, run.record
+    images = image_blocks(run)
+    places = places_block(run)
+    image = images[0]
+    image_rows = [range(images[i].top + 1, images[i].top + images[i].height + 1) for i in run.order]
+    height, width = run.window
+    record = run.record
     filters, _, kernel_height, kernel_width = run.start["conv1.weight"].shape
     kernel = list(product(range(kernel_height), range(kernel_width)))
     tops = range(0, image.height - kernel_height + 2 - height, height)
@@ -41,7 +44,8 @@ def filters_table(run: Replay) -> UpdateTable:
     count = filters * len(corners)
 
     def window(top: int, left: int) -> str:
-        first, last = xl_col_to_name(image.left + left), xl_col_to_name(image.left + left + width - 1)
+        first = xl_col_to_name(image.left + left)
+        last = xl_col_to_name(image.left + left + width - 1)
         return f"{image.sheet}!{first}{{{top}}}:{last}{{{top + height - 1}}}"
 
     def answers(f: int, top: int, left: int) -> str:
@@ -104,7 +108,8 @@ def _dense_groups(run: Replay) -> dict[str, Group]:
 
 
 def _weight_groups(run: Replay) -> dict[str, Group]:
-    gradients, weights = {}, {}
+    gradients = {}
+    weights = {}
     for key, start in run.start.items():
         letter, name = _ARRAYS[key]
         labels = _labels(letter, *(start[:, 0] if start.ndim == 4 else start).shape)
@@ -115,9 +120,11 @@ def _weight_groups(run: Replay) -> dict[str, Group]:
 
 
 def _define_dense(table: UpdateTable, run: Replay) -> None:
-    now, before = table.now, table.before
+    now = table.now
+    before = table.before
     for layer, source, activation in [("dense1", "x", SIGMOID), ("dense2", "dense1", "{}")]:
-        units, inputs = range(table.size(layer)), table.size(source)
+        units = range(table.size(layer))
+        inputs = table.size(source)
         sums = (
             f"SUMPRODUCT({table.whole(source)},{before(f'{layer}.weight', j * inputs, inputs)})"
             f"+{before(f'{layer}.bias', j)}"
@@ -127,7 +134,9 @@ def _define_dense(table: UpdateTable, run: Replay) -> None:
         products = (f"{now(f'{layer}.delta', j)}*{now(source, i)}" for j in units for i in range(inputs))
         table.define(f"{layer}.weight.gradient", products)
 
-    z, label, classes = table.whole("dense2"), now("class"), range(table.size("dense2"))
+    z = table.whole("dense2")
+    label = now("class")
+    classes = range(table.size("dense2"))
     softmax = (f"EXP({now('dense2', k)}-MAX({z}))/SUMPRODUCT(EXP({z}-MAX({z})))" for k in classes)
     table.define("scores", softmax)
     table.define("loss", [f"-LN(MAX(INDEX({table.whole('scores')},{label}),1E-300))"])

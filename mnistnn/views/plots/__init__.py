@@ -10,7 +10,7 @@ from mnistnn.core.wording import file_name
 from mnistnn.data.dataset import Dataset
 from mnistnn.data.sources import load_data
 from mnistnn.model.model import Model, load_model
-from mnistnn.training.evaluation import DataSource, open_source
+from mnistnn.scoring.evaluation import DataSource, open_source
 from mnistnn.views.context import ViewContext
 from mnistnn.views.figure import choose_fonts, plot_style
 from mnistnn.views.plots import activations, answers, dataset, learning, pixels, weights

@@ -25,15 +25,20 @@ from mnistnn.views.plots.common import (
 )
 
 _MOST_ROWS = 8  # up to this many filters are followed one by one
-_ONE_ROW, _COLUMNS = 7, 5  # more pictures than the first number are set in rows of the second
+# More pictures than the first number are set in rows of the second.
+_ONE_ROW = 7
+_COLUMNS = 5
 _MOST_CLASSES = 12
 _ANSWER_WIDTH = 0.29  # of the figure
 
 
 def activations(context: ViewContext) -> Figure:
-    model, (number, image, true) = context.model, context.selected_image()
-    layers, confidences = layer_activations(model, image), model.probabilities(image, pixels=PREPARED)[0]
-    first, names = layers[0].values, short_names(model.classes, 16)
+    model = context.model
+    number, image, true = context.selected_image()
+    layers = layer_activations(model, image)
+    confidences = model.probabilities(image, pixels=PREPARED)[0]
+    first = layers[0].values
+    names = short_names(model.classes, 16)
     by_filter = len(convolutions(model)) == 1 and len(layers) <= 5 and first.ndim == 3 and 1 < len(first) <= _MOST_ROWS
     hidden = layers if model.size.votes > 1 and not by_filter else layers[:-1]
     columns = len(hidden) + 1 if len(hidden) < _ONE_ROW else _COLUMNS
@@ -72,7 +77,8 @@ def _show_input(figure: Figure, cell: Rect, image: Array) -> None:
 
 
 def _show_layer(figure: Figure, cell: Rect, layer: Activation) -> None:
-    axes, few = captioned_axes(figure, cell, 3), layer.values.ndim == 1 and layer.values.size <= 8
+    axes = captioned_axes(figure, cell, 3)
+    few = layer.values.ndim == 1 and layer.values.size <= 8
     width, height = axes.get_position().size * figure.get_size_inches()
     heatmap = layer.heatmap(0.01 if few else 1.1 * width / height)
     show_signed(axes, heatmap.values, font_size=10 * few)
@@ -87,7 +93,8 @@ def _show_layer(figure: Figure, cell: Rect, layer: Activation) -> None:
 
 def _row_for_each_filter(figure: Figure, area: Rect, model: Model, image: Array, hidden: list[Activation]) -> None:
     """For as long as a filter's map stays apart from the others."""
-    kernels, voting = convolutions(model)[0].weight[:, 0], model.size.votes > 1
+    kernels = convolutions(model)[0].weight[:, 0]
+    voting = model.size.votes > 1
     names = short_names(model.classes, 10)
     layers = [Activation("filters", "{}×{}".format(*kernels.shape[1:]), kernels), *hidden]
     if voting:
@@ -112,12 +119,15 @@ def _row_for_each_filter(figure: Figure, area: Rect, model: Model, image: Array,
 
 def _show_answer(figure: Figure, area: Rect, model: Model, image: Array, last: Activation) -> None:
     """A row for each class: its output, its softmax if the network has one, and its calibrated confidence."""
-    scores, confidences = model.scores(image, pixels=PREPARED)[0], model.probabilities(image, pixels=PREPARED)[0]
-    shown, best = likeliest(confidences, _MOST_CLASSES), confidences.argmax()
+    scores = model.scores(image, pixels=PREPARED)[0]
+    confidences = model.probabilities(image, pixels=PREPARED)[0]
+    shown = likeliest(confidences, _MOST_CLASSES)
+    best = confidences.argmax()
     softmax = isinstance(model.loss, CrossEntropy) and model.size.votes == 1
     left, bottom, width, height = area
     inch = 1 / figure.get_figheight()
-    top, rows = bottom + height - 0.7 * inch, inch * min(0.45 * len(shown), 3.7)
+    top = bottom + height - 0.7 * inch
+    rows = inch * min(0.45 * len(shown), 3.7)
     axes = figure.add_axes((left, top - rows, width, rows))
     # One column of cells at x = 0. All else is written around it, in the same units.
     show_signed(axes, (last.values if softmax else scores)[shown, None], font_size=10)

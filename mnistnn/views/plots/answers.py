@@ -41,7 +41,8 @@ def marks(context: ViewContext) -> Figure:
         1.5 + (WIDTH - 1.2) * rows / columns,
     )
     grid = mosaic(~result.right[:, None, None], columns=columns)
-    axes, outlined = figure.subplots(), result.total <= _OUTLINED
+    axes = figure.subplots()
+    outlined = result.total <= _OUTLINED
     colours = ListedColormap(["white" if outlined else FAINT, RED])
     axes.imshow(grid, cmap=colours, vmin=0, vmax=1)
     if outlined:
@@ -60,7 +61,8 @@ def marks(context: ViewContext) -> Figure:
 
 
 def mistakes(context: ViewContext) -> Figure:
-    result, worst = context.evaluation, context.worst_mistakes(40)
+    result = context.evaluation
+    worst = context.worst_mistakes(40)
     wrong = result.total - result.correct
     if not worst:
         return titled_figure(context.name, "No mistakes", f"every answer is right on {context.scored_on}.", 1.3)
@@ -88,7 +90,8 @@ def _arrow(true: str, answer: str, space: str = " ") -> str:
 
 
 def confusion(context: ViewContext) -> Figure:
-    (shown, counts), classes = context.confusion(), context.eval_set.split.classes
+    shown, counts = context.confusion()
+    classes = context.eval_set.split.classes
     part = f" Shown: the {len(shown)} most confused of {len(classes):,} classes." * (len(shown) < len(classes))
     few = len(shown) <= _NUMBERED
     figure = titled_figure(
@@ -129,19 +132,22 @@ def _commonest(axes: Axes, wrong: Array, names: list[str], most: int) -> None:
 
 
 def votes(context: ViewContext) -> Figure:
-    model, voters = context.model, context.model.size.votes
+    model = context.model
+    voters = context.model.size.votes
     if voters == 1:
         raise MnistnnError(
             f"{context.name} casts one vote per image. Only a recipe with separate-maps, such as `lines`, "
             "has a vote for each map. Try --show activations."
         )
-    split, first = context.eval_set.split, context.selected_image()[0]
+    split = context.eval_set.split
+    first = context.selected_image()[0]
     right = np.zeros(voters)
     for start in range(0, len(split), _VOTES_AT_ONCE):
         chunk = split.take(slice(start, start + _VOTES_AT_ONCE))
         right += (model.votes(chunk.images).argmax(axis=2) == chunk.positions[:, None]).sum(axis=0)
 
-    rows, shown = min(voters, 8), split.take(slice(first, first + 9))
+    rows = min(voters, 8)
+    shown = split.take(slice(first, first + 9))
     part = f" Shown: the first {rows} of {voters} maps." * (rows < voters)
     figure = titled_figure(
         context.name,
@@ -160,7 +166,8 @@ def votes(context: ViewContext) -> Figure:
         cells[row, 0].text(0, 0.5, name, weight="bold", va="bottom", color=BLUE if row == rows else INK)
         cells[row, 0].text(0, 0.45, f"{accuracy:.1%} right", va="top", color=MUTED, size=11)
     for index, (image, label) in enumerate(zip(shown.images, shown.positions, strict=True)):
-        column, cast = cells[:, index + 1], model.votes(image)[0]
+        column = cells[:, index + 1]
+        cast = model.votes(image)[0]
         maps = [values for values in model.trace(image, pixels=PREPARED).values() if values.ndim == 3][-1]
         column[0].set_title(f"#{first + index}: {names[label]}")
         for axes, values in zip(column, maps[:rows], strict=False):

@@ -46,8 +46,10 @@ def free_area(figure: Figure) -> Rect:
 
 def grid_cells(area: Rect, count: int, columns: int) -> list[Rect]:
     """Equal parts of the area, row by row."""
-    (left, bottom, width, height), rows = area, -(-count // columns)
-    wide, high = width / columns, height / rows
+    left, bottom, width, height = area
+    rows = -(-count // columns)
+    wide = width / columns
+    high = height / rows
     return [
         (left + wide * (n % columns), bottom + height - high * (n // columns + 1), wide, high) for n in range(count)
     ]
@@ -55,7 +57,8 @@ def grid_cells(area: Rect, count: int, columns: int) -> list[Rect]:
 
 def captioned_axes(figure: Figure, cell: Rect, title_lines: int = 1) -> Axes:
     """Axes for a picture, with room in the cell for a title above and a line below."""
-    (left, bottom, width, height), line = cell, 0.27 / figure.get_figheight()
+    left, bottom, width, height = cell
+    line = 0.27 / figure.get_figheight()
     return figure.add_axes((left + 0.05 * width, bottom + line, 0.9 * width, height - (1.5 + 0.7 * title_lines) * line))
 
 

@@ -66,7 +66,8 @@ def draw_curves(axes: Axes, measure: Measure, models: list[Model]) -> None:
         axes.plot(x, training, color=colour, marker="o" if len(x) < 10 else "", ms=4)
         if (known := np.isfinite(validation)).any():
             colour = RED if len(models) == 1 else colour
-            x, validation = x[known], validation[known]
+            x = x[known]
+            validation = validation[known]
             axes.plot(x, validation, "--", color=colour, marker="o" if len(x) <= _FEW_POINTS else "", ms=4)
             key["validation"] = Line2D([], [], ls="--", color=RED if len(models) == 1 else MUTED)
             if measure == "loss":
@@ -109,7 +110,8 @@ def robustness(context: ViewContext) -> Figure:
 
 
 def draw_perturbation(axes: Axes, perturbation: Perturbation) -> None:
-    amounts, accuracies = perturbation.amounts, perturbation.accuracies
+    amounts = perturbation.amounts
+    accuracies = perturbation.accuracies
     axes.fill_between(amounts, *np.transpose(perturbation.intervals), color=BLUE, alpha=0.15, lw=0)
     axes.plot(amounts, accuracies, "o-", color=BLUE)
     for point in zip(amounts, accuracies, strict=True):

@@ -42,7 +42,8 @@ def backquery(context: ViewContext) -> Figure:
 
 def saliency(context: ViewContext) -> Figure:
     """With a chosen image, for its likeliest classes. Without, for the first image of each class."""
-    model, split = context.model, context.eval_set.split
+    model = context.model
+    split = context.eval_set.split
     if context.image is None:
         numbers = np.unique(split.positions, return_index=True)[1][:_COLUMNS]
         confidences = model.probabilities(split.images[numbers], pixels=PREPARED)
@@ -64,7 +65,9 @@ def saliency(context: ViewContext) -> Figure:
     names = short_names(model.classes, 13)
     size = min(14, 1150 / len(images) / max(map(len, names)))
     for index, (upper, lower) in enumerate(columns):
-        number, label, image = numbers[index], labels[index], images[index]
+        number = numbers[index]
+        label = labels[index]
+        image = images[index]
         show_pixels(upper, image)
         upper.set_title(f"#{number}\n{names[split.positions[number]]}", size=size)
         show_signed(lower, gradients[index])

@@ -29,7 +29,8 @@ def filters(context: ViewContext) -> Figure:
     if len(layers) > 1 or len(first.weight) > _LARGE_FILTERS or max(first.weight.shape[2:]) > _LARGE_KERNEL:
         return _heatmap_figure(context, "The filters", [filter_heatmap(layer) for layer in layers])
 
-    own, hand_made = first.weight[:, 0], _line_filters()
+    own = first.weight[:, 0]
+    hand_made = _line_filters()
     rows = {"learned" if first.trainable else "hand-made": own}
     if first.trainable and own.shape == hand_made.shape:
         rows = {"hand-made": hand_made} | rows

@@ -1,1 +1,0 @@
-"""Generated writing, from which the networks that read pages learn."""

@@ -1,0 +1,1 @@
+"""From pictures and arrays of any kind to the bytes that a network reads."""

@@ -1,0 +1,215 @@
+"""Scoring models on labelled images, and being clear about which images those were."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from mnistnn.core.errors import MnistnnError, listing, warn
+from mnistnn.core.tabular import html_table, text_table
+from mnistnn.data.dataset import Dataset, Split, renumber
+from mnistnn.data.sources import load_data
+from mnistnn.images.pixels import PixelRange
+from mnistnn.model.model import PREPARED, Model
+from mnistnn.nn.layers import Array
+from mnistnn.scoring.metrics import confusion_matrix, wilson_interval
+from mnistnn.scoring.mismatch import find_mismatch
+
+DataSource = str | Path | Dataset
+_ENSEMBLE_CHUNK = 8192
+
+
+@dataclass(frozen=True)
+class EvalSet:
+    """The images on which models are scored."""
+
+    split: Split
+    kind: Literal["test", "validation", "training", "all"]
+    source: str
+    unknown: tuple[tuple[str, int], ...] = ()  # classes left out because the model lacks them, with their images
+    seen: int = 0  # images left out because the model has trained on them
+
+    @property
+    def unknown_images(self) -> int:
+        return sum(count for _, count in self.unknown)
+
+    @property
+    def omissions(self) -> list[str]:
+        told = [f"Left out {self.seen:,} images that the model has trained on."] if self.seen else []
+        if self.unknown:
+            names = listing(name for name, _ in self.unknown)
+            told.append(f"Left out {self.unknown_images:,} images of classes that the model does not know: {names}.")
+        return told
+
+    def __str__(self) -> str:
+        images = f"{len(self.split):,}"
+        name = Path(self.source).name
+        return {
+            "test": f"{images} test images of {name}",
+            "validation": f"{images} validation images of {name}, which has no test split",
+            "training": f"{images} TRAINING images of {name}: the model has seen them, so this is no test score",
+            "all": f"{'' if self.omissions else 'all '}{images} images of {name}, which has no test split",
+        }[self.kind]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation:
+    exam: EvalSet
+    answers: Array  # (images,) of positions in the scored images' classes; -1 for a class that it lacks
+
+    @cached_property
+    def right(self) -> Array:
+        return np.asarray(self.answers == self.exam.split.positions)
+
+    @property
+    def correct(self) -> int:
+        return int(self.right.sum())
+
+    @property
+    def total(self) -> int:
+        return len(self.right)
+
+    @property
+    def performance(self) -> float:
+        return self.correct / self.total
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return wilson_interval(self.correct, self.total)
+
+    @cached_property
+    def confusion(self) -> Array:
+        known = self.answers >= 0
+        split = self.exam.split
+        return confusion_matrix(split.positions[known], self.answers[known], len(split.classes))
+
+    def by_class(self) -> list[list[str]]:
+        """A table with a header, and a row for each class."""
+        split = self.exam.split
+        rows = [["class", "images", "right", "accuracy", "most often read as"]]
+        for label, count in enumerate(np.bincount(split.positions)):
+            if count:
+                answers = self.confusion[label]
+                right = answers[label]
+                wrong = answers * (np.arange(len(answers)) != label)
+                taken_for = f"{split.classes[wrong.argmax()]} ({wrong.max()})" if wrong.any() else ""
+                rows.append([split.classes[label], str(count), str(right), f"{right / count:.4f}", taken_for])
+        return rows
+
+    def __repr__(self) -> str:
+        return "\n".join([self._headline(), *text_table(self.by_class())])
+
+    def _repr_html_(self) -> str:
+        return html_table(self._headline(), self.by_class())
+
+    def _headline(self) -> str:
+        low, high = self.interval
+        score = f"performance = {self.performance:.4f} (95% interval {low:.4f} to {high:.4f}) on {self.exam}."
+        return " ".join([score, *self.exam.omissions])
+
+
+def missed_classes(result: Evaluation) -> list[str]:
+    """A good score can hide a class that is mostly read wrongly, above all a rare one."""
+    split = result.exam.split
+    counts = np.bincount(split.positions)
+    hits = np.bincount(split.positions, result.right).astype(int)
+    missed = [label for label in np.flatnonzero(counts) if hits[label] / counts[label] < result.performance / 2]
+    told = listing((f"{split.classes[label]} ({hits[label]} of {counts[label]} right)" for label in missed), 5)
+    return [f"The score hides classes that are mostly missed: {told}."] if missed and result.performance > 0.5 else []
+
+
+def evaluate(model: Model, data: DataSource | None = None, threads: int | None = None) -> Evaluation:
+    """Scores a model, by default on the test split of what it was trained on."""
+    return score(model, select_eval_set([model], data), threads)
+
+
+def open_source(model: Model, data: DataSource | None, pixels: PixelRange | None = None) -> Dataset:
+    """The data that the user named, or else the model's own."""
+    if isinstance(data, Dataset):
+        return data
+    try:
+        return load_data(data or model.metadata.source, model.metadata.image_stats, pixels=pixels)
+    except MnistnnError as error:
+        if data:
+            raise
+        raise MnistnnError(f"The model's own data cannot be read; --data names other images. {error}") from None
+
+
+def select_eval_set(
+    models: Sequence[Model],
+    data: DataSource | None = None,
+    *,
+    own: bool = False,
+    seen_too: bool = False,
+    quiet: bool = False,
+) -> EvalSet:
+    """The images on which to score a model, or an ensemble: those of its classes that it has not trained on.
+
+    If it has trained on them all, they are used only when `data` names them, or with `seen_too`.
+    With `own`, `data` is the model's own, opened already. With `quiet`, the caller is to tell of the `omissions`.
+    """
+    first = models[0]
+    named = bool(data) and not own
+    dataset = open_source(first, data)
+    split = dataset.test or dataset.train
+    for model in models:
+        model.check_shape(split.images.shape[1:], dataset.source)
+    known = split.matched_to(first.classes)
+    if not len(known):
+        raise MnistnnError(
+            f"{dataset.source} has the classes {listing(split.classes)}, but the model knows "
+            f"{listing(first.classes)}. Classes are matched by name: use other --data."
+        )
+    counts = zip(split.classes, np.bincount(split.positions, minlength=len(split.classes)).tolist(), strict=True)
+    unknown = tuple((name, count) for name, count in counts if count and name not in first.classes)
+    fingerprint = split.fingerprint
+    count = first.metadata.recipe.data.validation
+    # Files of format 1 know their training images only as a whole.
+    whole = any(fingerprint in model.metadata.trained_on for model in models)
+    seen = whole | known.is_among(np.concatenate([model.seen for model in models]))
+
+    if not seen.all():
+        kept = known.take(~seen) if seen.any() else known
+        eval_set = EvalSet(kept, "test" if dataset.test else "all", dataset.source, unknown, int(seen.sum()))
+    elif (
+        not named and count and all(model.metadata.held_out(fingerprint) == (first.classes, count) for model in models)
+    ):
+        eval_set = EvalSet(known.hold_out(count)[1], "validation", dataset.source, unknown)
+    elif named or seen_too:
+        eval_set = EvalSet(known, "training", dataset.source, unknown)
+    else:
+        lack = "has only test images that are training images too" if dataset.test else "has no test split"
+        raise MnistnnError(
+            f"{dataset.source} {lack}, and the model was trained on it. "
+            "Name other images with --data, or train with --validation N."
+        )
+    if not quiet and (named or eval_set.seen or not first.metadata.recipe.data.classes):
+        for omission in eval_set.omissions:
+            warn(omission)
+    return eval_set
+
+
+def score(model: Model, eval_set: EvalSet, threads: int | None = None) -> Evaluation:
+    answers = renumber(model.positions(eval_set.split.images, threads), model.classes, eval_set.split.classes)
+    if mismatch := find_mismatch(model, eval_set.split, answers):
+        warn(mismatch)
+    return Evaluation(eval_set, answers)
+
+
+def score_ensemble(models: Sequence[Model], eval_set: EvalSet) -> Evaluation:
+    """An ensemble: the answer is the class with the highest mean probability."""
+    classes = models[0].classes
+    if any(set(model.classes) != set(classes) for model in models):
+        raise MnistnnError("--ensemble needs models of the same classes. Leave out the ones that differ.")
+    columns = [[model.classes.index(name) for name in classes] for model in models]
+    answers = []
+    for start in range(0, len(eval_set.split), _ENSEMBLE_CHUNK):
+        images = eval_set.split.images[start : start + _ENSEMBLE_CHUNK]
+        each = [
+            model.probabilities(images, pixels=PREPARED)[:, order] for model, order in zip(models, columns, strict=True)
+        ]
+        answers.append(np.mean(each, axis=0).argmax(axis=1))
+    return Evaluation(eval_set, renumber(np.concatenate(answers), classes, eval_set.split.classes))

@@ -1,1 +1,0 @@
-"""Training the two networks that read pages. `make model` runs it."""
