@@ -1,6 +1,7 @@
 """The block form against the textbook's own loop."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,14 +10,15 @@ from scipy.special import expit
 import mnistnn
 from mnistnn import Dataset, MnistnnError, NeuralNetwork
 from mnistnn.nn import book
+from mnistnn.parallel.pool import Pool
 from mnistnn.training import book_pipeline
 
 
 def plain_loop(W, V, inputs, targets, rate):
     W, V, errors = np.array(W, float, order="C"), np.array(V, float), []
     for image, t in zip(inputs, targets, strict=True):
-        x = np.append(image, 1)
-        h = np.append(1 / (1 + np.exp(-np.dot(W, x))), 1)
+        x = np.append(image, 1.0)
+        h = np.append(1 / (1 + np.exp(-np.dot(W, x))), 1.0)
         y = 1 / (1 + np.exp(-np.dot(V, h)))
         e = t - y
         b = np.dot(V.T, e)
@@ -51,9 +53,12 @@ def test_blocks_give_the_plain_loops_weights(samples, expected, block):
 def test_the_pipeline_gives_them_too_with_fresh_overlaps_and_with_kept_ones(mnist, samples, count):
     fresh, images = NeuralNetwork(784, 200, 10, 0.1), mnist.train.images[:count].reshape(count, -1)
     expected = plain_loop(fresh.W, fresh.V, *(np.tile(each[:count], (2, 1)) for each in samples), 0.1)
-    first, V = book_pipeline.FirstLayer.of(fresh.W, 0.99 / 255, np.full(784, 0.01), np.empty((600, 784))), fresh.V
-    overlaps = []
-    errors = [book_pipeline.learn(first, V, images, samples[1][:count], 0.1, overlaps, None) for _ in range(2)]
+    first, V = book_pipeline.FirstLayer(fresh.W, 0.99 / 255, np.full(784, 0.01), 600, images.dtype), fresh.V
+    learn = partial(book_pipeline.learn, first, V, images, samples[1][:count], 0.1, Pool(1))
+    errors = [learn()]
+    kept = first.overlaps.copy()
+    first.overlaps[:] = np.nan
+    errors.append(learn(kept))
     for found, wanted in zip((first.W, V, np.concatenate(errors)), expected, strict=True):
         np.testing.assert_allclose(found, wanted, rtol=0, atol=1e-10)
 

@@ -1,6 +1,6 @@
 import signal
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ lazy from mnistnn.core.files import check_output
 lazy from mnistnn.model.metadata import Point
 lazy from mnistnn.model.model import load_model
 lazy from mnistnn.model.weights import check_destination
-lazy from mnistnn.parallel.processes import Team
+lazy from mnistnn.parallel.pool import Pool
 lazy from mnistnn.scoring.evaluation import missed_classes, score, select_eval_set
 lazy from mnistnn.training.run import Training
 
@@ -109,8 +109,8 @@ def train(
 
     Options override the recipe. Ctrl-C saves what has been learnt so far to NAME.partial.npz.
     """
-    team = click.get_current_context().with_resource(closing(Team(threads)))
-    team.warm_up("mnistnn.training.run")  # during our own imports, and while the data is read
+    pool = click.get_current_context().with_resource(Pool(threads))
+    pool.warm_up("mnistnn.training.run")  # during our own imports, and while the data is read
 
     path = output or Path("weights.npz")
     check_output(path, inputs=filter(None, [data, config]))
@@ -135,7 +135,7 @@ def train(
         eval_set = None
 
     with _catching_interrupts() as interrupts:
-        _run(training, team, interrupts)
+        _run(training, pool, interrupts)
         findings = training.finish(hurry=lambda: bool(interrupts))
         if not training.finished:
             partial = path.with_name(f"{path.name.removesuffix('.npz')}.partial.npz")
@@ -177,7 +177,7 @@ def train(
         click.echo(f"performance = {performance:.4f}")
 
 
-def _run(training: Training, team: Team, interrupts: list[int]) -> None:
+def _run(training: Training, pool: Pool, interrupts: list[int]) -> None:
     recipe = training.model.metadata.recipe
     length = training.plan.length
     weights = sum(array.size for array in training.model.network.parameters.values())
@@ -190,7 +190,7 @@ def _run(training: Training, team: Team, interrupts: list[int]) -> None:
     since_line = []
     at_last_point = 0
     with progress_bar(length, " images") as advance:
-        for samples, point, epoch_ended in training.run(team):
+        for samples, point, epoch_ended in training.run(pool):
             line = None
             if point:
                 since_line.append((point, samples - at_last_point))

@@ -171,7 +171,7 @@ class NeuralNetwork:
     def _learn(self) -> None:
         if count := self._waiting:
             self._waiting = 0
-            with one_blas_thread():
+            with one_blas_thread:
                 book.learn(self._W, self._V, self._inputs[:count], self._targets[:count], self._rate)
 
 

@@ -19,11 +19,19 @@ image before left them.
 from functools import cache
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from mnistnn.nn.layers import Array, sigmoid
 
 BLOCK = 32  # a larger block needs more rounds to settle; a smaller one, more NumPy calls for each image
 _SETTLED = 4000  # the movement that counts as none, in units of the float type's precision
+LOW = 0.01  # the targets for a wrong class and for the right one, since a sigmoid never gives 0 or 1
+HIGH = 0.99
+
+
+def targets(labels: Array, classes: int, dtype: DTypeLike = float) -> Array:
+    """A row for each label."""
+    return np.where(labels[:, None] == np.arange(classes), HIGH, LOW).astype(dtype)
 
 
 def predict(W: Array, V: Array, inputs: Array) -> Array:
@@ -41,7 +49,7 @@ def backquery(W: Array, V: Array, targets: Array) -> Array:
     for weights in (V, W):
         signal = np.log(signal / (1 - signal)) @ weights[:, :-1]
         signal -= signal.min(axis=1, keepdims=True)
-        signal = 0.01 + 0.98 * signal / signal.max(axis=1, keepdims=True).clip(1e-30)  # what a sigmoid can give
+        signal = LOW + (HIGH - LOW) * signal / signal.max(axis=1, keepdims=True).clip(1e-30)
     return signal
 
 
@@ -67,6 +75,7 @@ def solve_block(XW: Array, XX: Array, V: Array, T: Array, rate: float) -> tuple[
     D = 0 * XW
     G = 0 * T
     E = 0 * T
+    tolerance = (_SETTLED * np.finfo(V.dtype).eps) ** 2
     for _ in range(len(T)):
         old_D = D
         old_E = E
@@ -78,7 +87,7 @@ def solve_block(XW: Array, XX: Array, V: Array, T: Array, rate: float) -> tuple[
         B = E @ V[:, :-1] + before * (E @ G.T) @ h
         D = rate * B * h * (1 - h)
 
-        if _settled(old_E, E) and _settled(old_D, D):
+        if _squared_distance(old_E, E) < tolerance and _squared_distance(old_D, D) < tolerance:
             break
     return D, E, G.T @ H
 
@@ -89,6 +98,6 @@ def _before(count: int, dtype: np.dtype) -> Array:
     return np.tri(count, k=-1, dtype=dtype)
 
 
-def _settled(old: Array, new: Array) -> bool:
+def _squared_distance(old: Array, new: Array) -> float:
     moved = (new - old).ravel()
-    return bool(moved @ moved < (_SETTLED * np.finfo(new.dtype).eps) ** 2)
+    return float(moved @ moved)

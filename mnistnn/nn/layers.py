@@ -108,8 +108,10 @@ class ReLU(Layer):
 
 
 def sigmoid(x: Array) -> Array:
-    """1 / (1 + exp(-x)), in a form that cannot overflow."""
-    y: Array = 0.5 + 0.5 * np.tanh(0.5 * x)
+    """1 / (1 + exp(-x)), in a form that cannot overflow: (tanh(x / 2) + 1) / 2."""
+    y: Array = np.tanh(0.5 * x)
+    y *= 0.5
+    y += 0.5
     return y
 
 

@@ -46,24 +46,30 @@ class AdamW(Optimizer):
     epsilon: float = 1e-8
 
     def __post_init__(self) -> None:
-        self.m = np.zeros_like(self.weight)  # a moving average of the gradient
-        self.v = np.zeros_like(self.weight)  # and of its square
-        self.t = 0
+        self.m = np.zeros_like(self.weight)  # the gradients so far, the older ones faded by the momentum
+        self.v = np.zeros_like(self.weight)  # their squares, faded by beta2
+        self.t = np.zeros((), int)  # the steps so far; an array like the rest, so that it is shared and saved alike
 
     def update(self, gradient: Array, lr: float) -> Array:
-        beta1 = self.momentum
-        beta2 = self.beta2
         self.t += 1
-        self.m *= beta1
-        self.m += (1 - beta1) * gradient
-        self.v *= beta2
-        self.v += (1 - beta2) * gradient**2
-        # Both averages start at 0, so early on they are too small. As the paper suggests, the rate makes up for that.
-        m_share = 1 - beta1**self.t
-        root_v_share = math.sqrt(1 - beta2**self.t)
-        update: Array = self.m / (np.sqrt(self.v) + self.epsilon * root_v_share)
-        update *= lr * root_v_share / m_share
+        self.m *= self.momentum
+        self.m += gradient
+        self.v *= self.beta2
+        self.v += gradient * gradient
+        # The update is lr * mean / (root mean square + epsilon). Dividing the sums by their counts would give those
+        # means, but it is quicker to move the counts to the two plain numbers.
+        m_count = _faded_count(self.momentum, int(self.t))
+        root_v_count = math.sqrt(_faded_count(self.beta2, int(self.t)))
+        size = np.sqrt(self.v)
+        size += self.epsilon * root_v_count
+        update: Array = np.divide(self.m, size, out=size)
+        update *= lr * root_v_count / m_count
         return update
+
+
+def _faded_count(fading: float, steps: int) -> float:
+    """1 + fading + fading² + ...: how many gradients a faded sum holds."""
+    return (1 - fading**steps) / (1 - fading)
 
 
 class Muon(Optimizer):

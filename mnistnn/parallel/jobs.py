@@ -10,13 +10,12 @@ from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
 from contextlib import suppress
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
+lazy import distributed
 
-from mnistnn.core.errors import MnistnnError
-
-Result = TypeVar("Result")
+from mnistnn.core.errors import MnistnnError, needing_extra
 
 
 def run_locally[Result](
@@ -44,11 +43,8 @@ def run_on_dask[Result](
     job: Callable[[Any, Any], Result], shared: object, items: Sequence[object], address: str
 ) -> Generator[Result]:
     """Likewise, on the workers of the scheduler at `address`."""
-    try:
-        import distributed
-    except ImportError:
-        raise MnistnnError('--dask needs the dask extra. In the clone of mnistnn, run: pip install ".[dask]"') from None
-    dask: Any = distributed  # which has few annotations
+    with needing_extra("dask", "--dask"):
+        dask: Any = distributed  # which has few annotations
     logging.disable(logging.ERROR)  # Dask would log a traceback for each lost connection
     try:
         with dask.Client(address, timeout=10) as client:

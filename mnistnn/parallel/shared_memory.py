@@ -1,39 +1,58 @@
-"""Arrays that several processes see at once."""
+"""Arrays that several processes see at once, and messages that carry them."""
 
 import io
+import math
 import mmap
 import os
 import pickle
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
 from mnistnn.nn.layers import Array
 
-_ALIGNMENT = 64  # bytes: a cache line
+_CACHE_LINE = 64  # bytes; every array starts at one
+_PICKLE_BYTES = 1 << 18  # room for all of a message but its arrays
+
+type Pointer = tuple[tuple[int, ...], str, int, tuple[int, ...]]  # shape, dtype, first byte, strides
+
+
+def aligned(size: int) -> int:
+    return math.ceil(size / _CACHE_LINE) * _CACHE_LINE
+
+
+def room_for(arrays: Iterable[Array]) -> int:
+    """The bytes that copies of the arrays take up."""
+    return sum(aligned(array.nbytes) for array in arrays)
+
+
+def room_for_fields(owners: Iterable[object]) -> int:
+    """The bytes that `SharedMemory.hosting` needs."""
+    return room_for(array for _, _, array in array_fields(owners))
 
 
 class SharedMemory:
-    """Has no name on the disk, so nothing is left behind however the program ends.
+    """A block of bytes that has no name on the disk, so nothing is left behind however the program ends.
 
-    Its `handle` comes before its size, so that a process can be started before its task is known.
+    Another process opens it by its `handle`. That exists before the size is known, so workers can start early.
     """
 
     def __init__(self, handle: int | str | None = None) -> None:
-        self._file = None if handle or sys.platform == "win32" else tempfile.TemporaryFile()  # noqa: SIM115
-        self.handle = handle or (self._file.fileno() if self._file else f"mnistnn-{os.urandom(8).hex()}")
+        self._file = None
+        if handle is None and sys.platform != "win32":
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed in `close`)
+            handle = self._file.fileno()
+        self.handle = handle or f"mnistnn-{os.urandom(8).hex()}"  # on Windows, shared memory is found by its name
         self.bytes = np.empty(0, np.uint8)
         self._used = 0
 
-    def reserve(self, arrays: Iterable[Array]) -> None:
-        """Makes room, once, for copies of the arrays."""
-        size = sum(array.nbytes + _ALIGNMENT for array in arrays)
+    def create(self, size: int) -> None:
         if self._file:
-            self._file.write(bytes(size))  # a full disk must show now, not as a crash later
+            self._file.write(bytes(size))  # a full disk must show now, as an OSError, and not later as a crash
             self._file.flush()
         self.open(size)
 
@@ -43,54 +62,93 @@ class SharedMemory:
         else:
             mapped = mmap.mmap(int(self.handle), size)
         self.bytes = np.frombuffer(mapped, np.uint8)
+        self.address = self.bytes.ctypes.data
 
     def close(self) -> None:
         """Its arrays stay usable."""
         if self._file:
-            self._file.close()
+            with suppress(OSError):  # closing tries once more to write what a full disk refused
+                self._file.close()
 
-    def copy(self, array: Array) -> Array:
-        """The same values in the same memory order, but seen by every process."""
-        shared = np.ndarray(array.shape, array.dtype, self.bytes, self._used, np.empty_like(array).strides)
+    def allocate(self, size: int) -> int:
+        """Sets some bytes aside, and returns where they start."""
+        start = self._used
+        self._used += aligned(size)
+        return start
+
+    def copy(self, array: Array, start: int) -> Array:
+        """The same values in the same memory order, but here."""
+        strides = np.empty_like(array).strides
+        shared = np.ndarray(array.shape, array.dtype, self.bytes, start, strides)
         shared[...] = array
-        self._used += -(-array.nbytes // _ALIGNMENT) * _ALIGNMENT
         return shared
 
-    def holds(self, value: object) -> bool:
-        return isinstance(value, np.ndarray) and np.may_share_memory(value, self.bytes)
+    def holds(self, array: Array) -> bool:
+        return np.may_share_memory(array, self.bytes)
 
     @contextmanager
     def hosting(self, owners: Iterable[object]) -> Iterator[None]:
         """Meanwhile, every array that is a field of one of the owners lies here."""
-        fields = [(owner, *field) for owner in owners for field in vars(owner).items()]
-        arrays = [field for field in fields if isinstance(field[2], np.ndarray) and not self.holds(field[2])]
-        for owner, key, array in arrays:
-            setattr(owner, key, self.copy(array))
+        fields = [(owner, name, array) for owner, name, array in array_fields(owners) if not self.holds(array)]
+        for owner, name, array in fields:
+            setattr(owner, name, self.copy(array, self.allocate(array.nbytes)))
         try:
             yield
         finally:
-            for owner, key, array in arrays:
-                array[...] = getattr(owner, key)
-                setattr(owner, key, array)
+            for owner, name, array in fields:
+                array[...] = getattr(owner, name)
+                setattr(owner, name, array)
 
-    def dumps(self, value: object) -> bytes:
-        """A pickle in which shared arrays are only pointed to."""
-        holds = self.holds
-        start = self.bytes.ctypes.data
 
-        class Pickler(pickle.Pickler):
-            def persistent_id(self, array: Any) -> Any:
-                return (array.shape, array.dtype, array.ctypes.data - start, array.strides) if holds(array) else None
+def array_fields(owners: Iterable[object]) -> Iterator[tuple[object, str, Array]]:
+    for owner in owners:
+        for name, value in vars(owner).items():
+            if isinstance(value, np.ndarray):
+                yield owner, name, value
 
-        Pickler(file := io.BytesIO()).dump(value)
-        return file.getvalue()
 
-    def loads(self, pickled: bytes) -> Any:
-        buffer = self.bytes
+class Buffer:
+    """Room in shared memory for one message: its length, its pickle, and the arrays that the pickle points to."""
 
-        class Unpickler(pickle.Unpickler):
-            def persistent_load(self, place: Any) -> Array:
-                shape, dtype, offset, strides = place
-                return np.ndarray(shape, dtype, buffer, offset, strides)
+    def __init__(self, memory: SharedMemory, start: int, size: int) -> None:
+        self.place = (start, size)
+        self._memory = memory
+        self._length = np.ndarray((), np.int64, memory.bytes, start)
+        self._pickle = memory.bytes.data[start + _CACHE_LINE : start + _PICKLE_BYTES]
+        self._first_array = start + _PICKLE_BYTES
+        self._next_array = self._first_array
+        self._end = start + size
 
-        return Unpickler(io.BytesIO(pickled)).load()
+    @staticmethod
+    def size_for(array_bytes: int) -> int:
+        return _PICKLE_BYTES + aligned(array_bytes)
+
+    def write(self, message: object) -> None:
+        self._next_array = self._first_array
+        file = io.BytesIO()
+        pickler = pickle.Pickler(file)
+        pickler.persistent_id = self._point_to  # type: ignore[method-assign, assignment]
+        pickler.dump(message)
+        self._pickle[: file.tell()] = file.getbuffer()
+        self._length[...] = file.tell()
+
+    def read(self) -> Any:
+        """The message. Its arrays are not copied, so they last only until the next one is written."""
+        unpickler = pickle.Unpickler(io.BytesIO(self._pickle[: self._length]))
+        unpickler.persistent_load = self._follow  # type: ignore[method-assign, assignment]
+        return unpickler.load()
+
+    def _point_to(self, value: object) -> Pointer | None:
+        """What pickle stores in place of an array. One that is not in shared memory yet is copied there."""
+        if not isinstance(value, np.ndarray):
+            return None
+        if not self._memory.holds(value):
+            start = self._next_array
+            self._next_array += aligned(value.nbytes)
+            assert self._next_array <= self._end, "the message is larger than was announced"
+            value = self._memory.copy(value, start)
+        return value.shape, value.dtype.str, value.ctypes.data - self._memory.address, value.strides
+
+    def _follow(self, pointer: Pointer) -> Array:
+        shape, dtype, start, strides = pointer
+        return np.ndarray(shape, dtype, self._memory.bytes, start, strides)

@@ -5,23 +5,34 @@ The BLAS library is held to one thread meanwhile: its threads and ours would fig
 and its results could depend on their number.
 """
 
+import math
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+# Where Linux states a container's CPU quota and its period, in version 2 of control groups and in version 1.
+CGROUP = Path("/sys/fs/cgroup")
+_QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
 
 
 def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may use. `joblib.cpu_count` knows that too, but takes 50 ms to import."""
+    cores = os.process_cpu_count() or 1
+    for names in _QUOTA_FILES:
+        with suppress(OSError):
+            quota, period = " ".join((CGROUP / name).read_text() for name in names).split()
+            if quota.isdecimal():  # otherwise "max" or "-1"
+                return min(cores, math.ceil(int(quota) / int(period)))
+    return cores
 
 
 class ThreadPool:
@@ -31,7 +42,7 @@ class ThreadPool:
         self.size = size
         self.helpers = ThreadPoolExecutor(max(size - 1, 1), initializer=lambda: np.seterr(all="ignore"))
 
-    def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def map[Item, Result](self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """The results in the items' order. Whoever is free takes the next item."""
         results: list[Any] = [None] * len(items)
         waiting = deque(range(len(items)))  # unlike an iterator, safe to share without the interpreter lock
@@ -59,14 +70,31 @@ class ThreadPool:
 def thread_pool(size: int | None = None) -> Iterator[ThreadPool]:
     """A pool of `size` threads, by default one for each core."""
     pool = ThreadPool(size or core_count())
-    with one_blas_thread(), pool.helpers:
+    with one_blas_thread, pool.helpers:
         yield pool
 
 
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    with _prepare_process().limit(limits=1, user_api="blas"):
-        yield
+class _OneBlasThread:
+    """The limit holds for the whole process. So the first thread to enter sets it, and the last to leave lifts it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = _prepare_process().limit(limits=1, user_api="blas")
+            self._users += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+one_blas_thread = _OneBlasThread()
 
 
 @cache

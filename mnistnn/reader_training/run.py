@@ -59,7 +59,7 @@ def train_network(
     def schedule(seen: float) -> float:
         return min(seen / (50 * _BATCH), 1 - seen / config.examples)
 
-    with one_blas_thread():
+    with one_blas_thread:
         optimizer = NetworkOptimizer.of(network, config.optimizer, config.lr)
         gradients = Accumulated(compute_gradients, _MICRO_BATCH)
         yield from train_loop(network, config.loss, optimizer, batches(), schedule, rng, gradients)

@@ -1,4 +1,4 @@
-"""From a recipe and data to a trained model, and from a model to its score.
+"""From a recipe and data to a trained model.
 
 Start with `loop`. `plan` picks the images and builds the model, and `run` keeps the record.
 """

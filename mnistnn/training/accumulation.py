@@ -1,4 +1,4 @@
-"""A batch's gradient is the sum of its parts' gradients, so the parts can be computed apart."""
+"""A batch's gradient is the sum of its shards' gradients, so the shards can be computed separately."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,18 +14,18 @@ from mnistnn.training.loop import Batch, GradientFn, Step
 class Accumulated:
     """One micro-batch after another, so that the values between the layers stay in the cache."""
 
-    compute_gradients: GradientFn
+    gradient_fn: GradientFn
     micro_batch: int
 
     def __call__(self, network: Layer, loss: Loss, batch: Batch, rng: np.random.Generator) -> Step:
-        return add_up(self.compute_gradients(network, loss, part, rng) for part in split(batch, self.micro_batch))
+        return add_up(self.gradient_fn(network, loss, shard, rng) for shard in split(batch, self.micro_batch))
 
 
 def split(batch: Batch, most: int) -> list[Batch]:
-    """Into as few equal parts as hold at most `most` samples each."""
+    """Into as few equal shards as hold at most `most` samples each."""
     count = len(batch.labels)
-    parts = -(-count // most)
-    return [batch.take(slice(count * n // parts, count * (n + 1) // parts)) for n in range(parts)]
+    shards = -(-count // most)
+    return [batch.take(slice(count * n // shards, count * (n + 1) // shards)) for n in range(shards)]
 
 
 def add_up(steps: Iterable[Step]) -> Step:

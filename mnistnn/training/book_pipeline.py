@@ -1,90 +1,97 @@
 """The book's rule on two cores.
 
-While this process solves one block, a worker adds the block before it to W and computes X Wᵀ for the
-block after it. So the X Wᵀ that we get lacks one block's changes. The dot products between the two
-blocks supply them, as those within a block do in `nn.book`.
+Solving a block (see `nn.book`) needs X Wᵀ, and ends by changing W. Those two products are half of the work, and a
+worker does them one block behind and one block ahead:
+
+    we          solve block n
+    the worker  adds block n - 1 to W, then computes X Wᵀ for block n + 1
+
+So the X Wᵀ that we get lacks the changes of the block before. The dot products between the two blocks' images, their
+overlaps, supply those, just as the overlaps within a block do in `nn.book`.
 """
 
-from dataclasses import dataclass
+import math
 
 import numpy as np
 
 from mnistnn.nn.book import BLOCK, solve_block
 from mnistnn.nn.layers import Array
-from mnistnn.parallel.processes import Worker
+from mnistnn.parallel.pool import Pool
 
 
-@dataclass
 class FirstLayer:
-    """W, and all the work that is as long as an image. Its arrays may lie in shared memory."""
+    """W, and all the work that is as long as an image. Its arrays may lie in shared memory.
 
-    scale: float
-    W: Array  # (hidden, pixels + 1), in Fortran order
-    offset: Array  # (pixels + 1,)
-    images: Array  # (images, pixels): those that are being learnt
-    X: Array  # (3, BLOCK, pixels + 1): the inputs of the block before, this one and the next, in rotation
-    job: Array  # the block that is being solved, the number of images, and whether `overlaps` is wanted
-    D: Array  # (BLOCK, hidden), of the block before
-    XW: Array  # (BLOCK, hidden), of the next block
-    overlaps: Array  # (2, BLOCK, BLOCK): the next block's dot products with this one, and with itself
+    Only the last few versions of each array are needed, so block n has the place n % 2 or n % 3. Nothing that
+    `advance` reads is overwritten by it, which makes it repeatable.
+    """
 
-    @classmethod
-    def of(cls, W: Array, scale: float, offset: Array, images: Array) -> FirstLayer:
-        """`images` is room for the most that it will get at a time."""
-        X = np.ones((3, BLOCK, W.shape[1]), W.dtype)
-        D, XW = np.zeros((2, BLOCK, len(W)), W.dtype)
-        offset = np.append(offset, 0).astype(W.dtype)
-        overlaps = np.zeros((2, BLOCK, BLOCK), W.dtype)
-        return cls(scale, W, offset, images, X, np.zeros(3, int), D, XW, overlaps)
+    def __init__(self, W: Array, scale: float, offset: Array, most_images: int, pixel_type: np.dtype) -> None:
+        hidden, inputs = W.shape  # the last input is the constant 1
+        blocks = math.ceil(most_images / BLOCK)
+        self.scale = scale
+        self.offset = offset.ravel().astype(W.dtype)
+        self.images = np.zeros((blocks, BLOCK, inputs - 1), pixel_type)
+        self.Wt = np.array([W.T, W.T], order="C")  # Wᵀ before block n
+        self.X = np.ones((3, BLOCK, inputs), W.dtype)
+        self.XW = np.zeros((2, BLOCK, hidden), W.dtype)
+        self.D = np.zeros((2, BLOCK, hidden), W.dtype)
+        self.overlaps = np.zeros((blocks, 2, BLOCK, BLOCK), W.dtype)  # with the block before, and with itself
 
     @property
-    def arrays(self) -> list[Array]:
-        return list(vars(self).values())[1:]
+    def W(self) -> Array:
+        """Between calls of `learn`."""
+        return np.asarray(self.Wt[0].T)
 
-    def catch_up(self) -> None:
-        block, count, wants_overlaps = self.job.tolist()
-        if block > 0:
-            X = self.X[(block - 1) % 3, : count - (block - 1) * BLOCK]
-            self.W += (X.T @ self.D[: len(X)]).T
-        if len(images := self.images[:count][(block + 1) * BLOCK :][:BLOCK]):
-            X = self.X[(block + 1) % 3]
-            np.multiply(images, self.scale, out=X[: len(images), :-1], dtype=X.dtype)
-            X[: len(images)] += self.offset
-            np.matmul(X, self.W.T, out=self.XW)
-            if wants_overlaps:
-                self.overlaps[:] = X @ self.X[block % 3].T, X @ X.copy().T
+    def advance(self, n: int, blocks: int, find_overlaps: bool) -> None:
+        """The worker's part, while block n is solved."""
+        if n > 0:
+            self.add_to_W(n - 1)
+        if n + 1 < blocks:
+            self.prepare(n + 1, self.Wt[n % 2], find_overlaps)
+
+    def add_to_W(self, n: int) -> None:
+        after = np.matmul(self.X[n % 3].T, self.D[n % 2], out=self.Wt[(n + 1) % 2])
+        after += self.Wt[n % 2]
+
+    def prepare(self, n: int, Wt: Array, find_overlaps: bool) -> None:
+        X = self.X[n % 3]
+        pixels = np.multiply(self.images[n], self.scale, out=X[:, :-1], dtype=X.dtype)
+        pixels += self.offset
+        np.matmul(X, Wt, out=self.XW[n % 2])
+        if find_overlaps:
+            self.overlaps[n, 0] = X @ self.X[(n - 1) % 3].T
+            self.overlaps[n, 1] = X @ X.copy().T  # NumPy has a slower way for X @ X.T
 
 
 def learn(
-    first: FirstLayer, V: Array, images: Array, targets: Array, rate: float, known: list[Array], worker: Worker | None
+    first: FirstLayer, V: Array, images: Array, targets: Array, rate: float, pool: Pool, overlaps: Array | None = None
 ) -> Array:
     """Updates W and V as `nn.book.learn` does. Returns each image's error e before its update.
 
-    The blocks' overlaps don't depend on the weights. They are added to `known`, or taken from it if it has them.
+    `overlaps` is a copy of what `first.overlaps` was after the same images: they don't depend on the weights.
     """
-    count = len(images)
-    wants_overlaps = not known
+    blocks = math.ceil(len(images) / BLOCK)
+    find_overlaps = overlaps is None
+    if overlaps is None:
+        overlaps = first.overlaps
+    first.images.reshape(-1, images.shape[1])[: len(images)] = images
+    first.prepare(0, first.Wt[0], find_overlaps)
+
     errors = np.empty_like(targets)
-    first.images[:count] = images
-    first.D[:] = 0
-    for block in range(-1, -(-count // BLOCK) + 1):
-        first.job[:] = block, count, wants_overlaps
-        XW = first.XW.copy()
-        now = slice(max(block, 0) * BLOCK, (block + 1) * BLOCK)
-        if wants_overlaps and len(targets[now]):
-            known.append(first.overlaps.copy())
-        if helped := worker if worker and worker.is_idle() else None:
-            helped.start()
+    D = np.zeros_like(first.D[0])  # of the block before
+    for n in range(blocks):
+        wait = pool.submit(first.advance, n, blocks, find_overlaps)
+        rows = slice(n * BLOCK, (n + 1) * BLOCK)
+        size = len(targets[rows])  # the last block may be short
+        with_before, with_itself = overlaps[n, :, :size]
+        XW = first.XW[n % 2, :size] + with_before @ D
+        D, errors[rows], V_change = solve_block(XW, with_itself[:, :size], V, targets[rows], rate)
+        V += V_change
+        first.D[n % 2, :size] = D
+        first.D[n % 2, size:] = 0
+        wait()
 
-        if size := len(T := targets[now]):
-            with_before, with_itself = known[block][:, :size]
-            D, errors[now], V_change = solve_block(XW[:size] + with_before @ first.D, with_itself[:, :size], V, T, rate)
-            V += V_change
-
-        if helped:
-            helped.wait_for_weights()
-        else:
-            first.catch_up()
-        if size:
-            first.D[:size] = D
+    first.add_to_W(blocks - 1)
+    first.Wt[0] = first.Wt[blocks % 2]
     return errors

@@ -1,61 +1,71 @@
 """Feeds a data set to the textbook's rule in `nn.book`: one update for each image."""
 
+import math
 from collections.abc import Generator
+from contextlib import ExitStack
 
 import numpy as np
 
 from mnistnn.data.augmentation import augment
 from mnistnn.model.recipe import Augment
 from mnistnn.model.textbook import read_matrices, write_matrices
-from mnistnn.nn.book import BLOCK
+from mnistnn.nn import book
 from mnistnn.nn.layers import Array
-from mnistnn.parallel.processes import Team
-from mnistnn.parallel.threads import thread_pool
+from mnistnn.parallel.pool import Pool
+from mnistnn.parallel.shared_memory import room_for_fields
+from mnistnn.parallel.threads import ThreadPool, thread_pool
 from mnistnn.training.backprop import count_workers
 from mnistnn.training.book_pipeline import FirstLayer, learn
 from mnistnn.training.loop import Step
 from mnistnn.training.plan import Plan
 
 _CHUNK_PIXELS = 4096 * 784  # learnt between two looks at the weights
-_PIECE = 256  # images that a thread distorts at a time
+_DISTORTED_AT_ONCE = 256  # images, by one thread
 
 
-def book_steps(plan: Plan, rng: np.random.Generator, team: Team) -> Generator[Step]:
+def book_steps(plan: Plan, rng: np.random.Generator, pool: Pool) -> Generator[Step]:
+    """Yields after each chunk of images."""
     recipe = plan.model.metadata.recipe
     network = plan.model.network
     images = plan.train.images
+    order = _order(plan, rng)
+    chunk_size = max(1, _CHUNK_PIXELS // images[0].size // book.BLOCK) * book.BLOCK
+    is_distorted = recipe.augment != Augment()
+
     W, V = read_matrices(network)
-    size = max(1, _CHUNK_PIXELS // images[0].size // BLOCK) * BLOCK
-    distorted = recipe.augment != Augment()
-    room = np.empty((min(size, len(images)), images[0].size), W.dtype if distorted else images.dtype)
-    first = FirstLayer.of(W, recipe.input.scale, network.arrays["input.offset"], room)
-    overlaps: dict[int, list[Array]] = {}
+    pixel_type = W.dtype if is_distorted else images.dtype
+    first = FirstLayer(W, recipe.input.scale, network.arrays["input.offset"], min(chunk_size, len(images)), pixel_type)
+    overlaps: dict[int, Array] = {}  # of each chunk, kept for the next epoch
 
-    def pixels_of(chosen: Array) -> Array:
-        if not distorted:
-            return images[chosen].reshape(len(chosen), -1)
-        pieces = np.array_split(chosen, -(-len(chosen) // _PIECE))
-        jobs = list(zip(pieces, rng.spawn(len(pieces)), strict=True))
-        done = pool.map(lambda job: augment(images[job[0]], recipe.augment, job[1]), jobs)
-        return np.concatenate(done).reshape(len(chosen), -1)
-
-    # Each update favours its own image, so a file that is sorted by class would teach only its last
-    # class. MNIST is well mixed, and keeps the order in which the book takes it.
-    mixed = recipe.data.source == "mnist" and not (recipe.data.per_class or recipe.data.drawn)
-    order = np.arange(len(images)) if mixed else rng.permutation(len(images))
-    if worker := next(iter(team.hire(count_workers(plan, team, most=1), first.arrays)), None):
-        first = FirstLayer(first.scale, *map(team.memory.copy, first.arrays))
-        worker.assign(first.catch_up)
-    with thread_pool(team.cores) as pool:
-        for epoch in range(plan.epochs):
-            for start in range(0, len(images), size):
-                chosen = order[start : start + size]
+    with thread_pool(pool.cores) as threads, ExitStack() as stack:
+        if memory := pool.start(count_workers(plan, pool, most=1), room_for_fields([first]), message_bytes=0):
+            stack.enter_context(memory.hosting([first]))
+            pool.assign([first.advance])
+        for _ in range(plan.epochs):
+            for start in range(0, len(images), chunk_size):
+                chosen = order[start : start + chunk_size]
+                pixels = _distorted(images[chosen], recipe.augment, rng, threads) if is_distorted else images[chosen]
                 labels = plan.train.positions[chosen]
-                targets = np.full((len(labels), len(V)), 0.01, W.dtype)
-                targets[np.arange(len(labels)), labels] = 0.99
-                known = overlaps.pop(start, [])
-                errors = learn(first, V, pixels_of(chosen), targets, recipe.lr, known, worker)
-                if not distorted and epoch + 1 < plan.epochs:
-                    overlaps[start] = known
+                targets = book.targets(labels, len(V), W.dtype)
+                errors = learn(first, V, pixels.reshape(len(chosen), -1), targets, recipe.lr, pool, overlaps.get(start))
+                if plan.epochs > 1 and not is_distorted and start not in overlaps:
+                    overlaps[start] = first.overlaps.copy()
                 write_matrices(network, first.W, V)
-                yield Step((errors * errors).sum(axis=1) / 2, (targets - errors).argmax(axis=1) == labels, {})
+                answers = (targets - errors).argmax(axis=1)
+                yield Step((errors * errors).sum(axis=1) / 2, answers == labels, {})
+
+
+def _order(plan: Plan, rng: np.random.Generator) -> Array:
+    """Each update favours its own image, so a file that is sorted by class would teach only its last class.
+
+    MNIST is well mixed, and keeps the order in which the book takes it.
+    """
+    data = plan.model.metadata.recipe.data
+    is_mixed = data.source == "mnist" and not (data.per_class or data.drawn)
+    return np.arange(len(plan.train)) if is_mixed else rng.permutation(len(plan.train))
+
+
+def _distorted(images: Array, settings: Augment, rng: np.random.Generator, threads: ThreadPool) -> Array:
+    pieces = np.array_split(images, math.ceil(len(images) / _DISTORTED_AT_ONCE))
+    generators = rng.spawn(len(pieces))
+    return np.concatenate(threads.map(lambda n: augment(pieces[n], settings, generators[n]), range(len(pieces))))

@@ -13,9 +13,9 @@ from mnistnn.training.loop import Batch, GradientFn, Step
 
 @dataclass
 class Augmented:
-    compute_gradients: GradientFn
+    gradient_fn: GradientFn
     settings: Augment
 
     def __call__(self, network: Layer, loss: Loss, batch: Batch, rng: np.random.Generator) -> Step:
         distorted = batch._replace(inputs=augment(batch.inputs, self.settings, rng))
-        return self.compute_gradients(network, loss, distorted, rng)
+        return self.gradient_fn(network, loss, distorted, rng)

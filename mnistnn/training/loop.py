@@ -49,12 +49,12 @@ def train_loop(
     batches: Iterable[Batch],
     schedule: Callable[[float], float],  # from the samples seen to the share of the learning rate to use
     rng: np.random.Generator,
-    compute_gradients: GradientFn = compute_gradients,
+    gradient_fn: GradientFn = compute_gradients,
 ) -> Iterator[Step]:
     """Yields after every update, so the caller can keep a record, or stop."""
     seen = 0
     for batch in batches:
-        step = compute_gradients(network, loss, batch, rng)
+        step = gradient_fn(network, loss, batch, rng)
         optimizer.step(step.gradients, lr_factor=schedule(seen + len(batch.labels) / 2))
         seen += len(batch.labels)
         yield step

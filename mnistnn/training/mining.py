@@ -19,7 +19,7 @@ _SAMPLES_PER_MISTAKE = 4
 class OnHardest:
     """Tries every sample, and computes the gradients only of the `share` with the highest loss."""
 
-    compute_gradients: GradientFn
+    gradient_fn: GradientFn
     share: float
     at_once: int  # samples that are tried together
 
@@ -29,4 +29,4 @@ class OnHardest:
         right = loss.is_right(outputs, batch.labels)
         count = max(math.ceil(self.share * len(losses)), _SAMPLES_PER_MISTAKE * int(np.count_nonzero(~right)))
         hardest = batch.take(np.argsort(-losses, kind="stable")[:count])
-        return Step(losses, right, self.compute_gradients(network, loss, hardest, rng).gradients)
+        return Step(losses, right, self.gradient_fn(network, loss, hardest, rng).gradients)

@@ -10,7 +10,7 @@ from mnistnn.nn.layers import Array, Gradients
 from mnistnn.nn.optimizers import SGD, AdamW, Muon, Optimizer
 from mnistnn.nn.sequential import Sequential
 
-_BAND = 80_000  # weights that are updated at a time, so that they stay in the cache
+_BAND = 40_000  # weights that are updated at a time, so that they stay in the cache
 
 
 class Part(NamedTuple):
@@ -19,6 +19,10 @@ class Part(NamedTuple):
     name: str
     rows: slice
     optimizer: Optimizer | RunningStatistics
+
+    @property
+    def size(self) -> int:
+        return self.optimizer.weight.size if isinstance(self.optimizer, Optimizer) else self.optimizer.moments.size
 
 
 @dataclass

@@ -1,109 +1,82 @@
-"""The parts of a batch side by side, one in this process and the others in workers that share the weights.
+"""A training step on several cores: first the shards of the batch side by side, then the shares of the update.
 
-The cuts ignore how many cores there are, each part has its own random numbers, and the gradients
-are added in order. So it changes nothing who computes a part, and if no worker is ready, we do.
+The shards ignore how many cores there are, each has its own random numbers, and their gradients are added in
+order. So it changes nothing who computes a shard.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from itertools import batched
 
 import numpy as np
 
-from mnistnn.nn.layers import Array, Layer
+from mnistnn.nn.layers import Layer
 from mnistnn.nn.losses import Loss
-from mnistnn.parallel.processes import Team, Worker
+from mnistnn.parallel.pool import Pool
+from mnistnn.parallel.shared_memory import room_for, room_for_fields
 from mnistnn.training.accumulation import add_up, split
 from mnistnn.training.loop import Batch, GradientFn, Step, SupportsStep
 from mnistnn.training.optimizer import NetworkOptimizer
-from mnistnn.training.shared_update import Share, SharedOptimizer, divide, state_of
+from mnistnn.training.shared_update import SharedOptimizer
+
+
+@dataclass(eq=False)
+class ShardTask:
+    """What a worker gets once, so that each request need only hold a shard and its seed."""
+
+    gradient_fn: GradientFn
+    network: Layer
+    loss: Loss
+
+    def __call__(self, shard: Batch, seed: int) -> Step:
+        return self.gradient_fn(self.network, self.loss, shard, np.random.default_rng(seed))
 
 
 @dataclass
-class _Mailbox:
-    """Shared arrays: a part of a batch on its way to one worker, and the result on its way back."""
-
-    job: Array  # the part's number of samples, and its seed
-    batch: Batch
-    step: Step
-
-    def post(self, part: Batch, seed: int) -> None:
-        self.job[:] = count, _ = len(part.labels), seed
-        self.batch.inputs[:count] = part.inputs
-        self.batch.labels[:count] = part.labels
-
-    def answer(self, compute_gradients: GradientFn, network: Layer, loss: Loss) -> None:
-        """Runs in the worker."""
-        count, seed = self.job.tolist()
-        step = compute_gradients(network, loss, self.batch.take(slice(count)), np.random.default_rng(seed))
-        self.step.losses[:count] = step.losses
-        self.step.right[:count] = step.right
-        for name, gradient in step.gradients.items():
-            self.step.gradients[name][...] = gradient
-
-    def collect(self) -> Step:
-        return Step(self.step.losses[: self.job[0]], self.step.right[: self.job[0]], self.step.gradients)
-
-
-class InParallel:
-    def __init__(self, compute_gradients: GradientFn, part_size: int) -> None:
-        self.compute_gradients = compute_gradients
-        self.part_size = part_size
-        self.workers: list[tuple[Worker, _Mailbox]] = []
+class InShards:
+    task: ShardTask
+    shard_size: int
+    pool: Pool
 
     def __call__(self, network: Layer, loss: Loss, batch: Batch, rng: np.random.Generator) -> Step:
-        parts = split(batch, self.part_size)
-        seeds = rng.integers(2**62, size=len(parts)).tolist()
-        return add_up(self._steps(network, loss, list(zip(parts, seeds, strict=True))))
+        shards = split(batch, self.shard_size)
+        seeds = rng.integers(2**62, size=len(shards)).tolist()
+        return add_up(self._steps(shards, seeds))
 
-    def _steps(self, network: Layer, loss: Loss, jobs: list[tuple[Batch, int]]) -> Iterator[Step]:
-        while jobs:
-            idle = [(worker, mailbox) for worker, mailbox in self.workers if worker.is_idle()][: len(jobs) - 1]
-            now = jobs[: 1 + len(idle)]
-            jobs = jobs[1 + len(idle) :]
-            for (worker, mailbox), job in zip(idle, now[1:], strict=True):
-                mailbox.post(*job)
-                worker.start()
-            for (part, seed), helper in zip(now, [None, *idle], strict=True):
-                if helper and helper[0].wait():
-                    yield helper[1].collect()
-                else:
-                    yield self.compute_gradients(network, loss, part, np.random.default_rng(seed))
+    def _steps(self, shards: list[Batch], seeds: list[int]) -> Iterator[Step]:
+        jobs = zip(shards, seeds, strict=True)
+        for ours, *theirs in batched(jobs, 1 + len(self.pool.workers), strict=False):
+            results = [self.pool.submit(self.task, *job) for job in theirs]
+            yield self.task(*ours)
+            for result in results:
+                yield result()
 
-    @contextmanager
-    def with_workers(
-        self,
-        team: Team,
-        count: int,
-        network: Layer,
-        loss: Loss,
-        example: Batch,
-        make_optimizer: Callable[[], NetworkOptimizer],
-    ) -> Iterator[SupportsStep]:
-        """Gives the optimizer, which must be made once the network's arrays lie in shared memory."""
-        workers = []
-        if count:
-            part = example.take(np.arange(self.part_size) % len(example.labels))
-            step = self.compute_gradients(network, loss, part, np.random.default_rng(0))  # shows the result's arrays
-            mail = [np.zeros(2, int), np.zeros(2), part.inputs, part.labels, step.losses, step.right]
-            mail += step.gradients.values()
-            _, *theirs = divide(make_optimizer(), 1 + count)
-            states = [state for optimizer in theirs for each in optimizer.parts for state in state_of(each)]
-            workers = team.hire(count, [*network.arrays.values(), *states, *mail * count])
-        if not workers:
-            team.close()
-            yield make_optimizer()
-            return
-        with team.memory.hosting(network.walk()), ExitStack() as stack:
-            own, *theirs = divide(make_optimizer(), 1 + count)
-            shares = []
-            for worker, optimizer in zip(workers, theirs, strict=True):
-                stack.enter_context(team.memory.hosting(each.optimizer for each in optimizer.parts))
-                job, update_job, inputs, labels, losses, right, *gradients = map(team.memory.copy, mail)
-                result = Step(losses, right, dict(zip(step.gradients, gradients, strict=True)))
-                mailbox = _Mailbox(job, Batch(inputs, labels, part.weight), result)
-                shares.append(share := Share(optimizer, result.gradients, update_job))
-                worker.assign(partial(mailbox.answer, self.compute_gradients, network, loss), share.answer)
-                self.workers.append((worker, mailbox))
-            yield SharedOptimizer(own, workers, shares)
+
+@contextmanager
+def sharing_work(
+    pool: Pool, workers: int, task: ShardTask, make_optimizer: Callable[[], NetworkOptimizer], largest_shard: Batch
+) -> Iterator[SupportsStep]:
+    """Starts the workers, and meanwhile keeps the network in their memory. Gives the optimizer to train with."""
+    layers = list(task.network.walk())
+    memory = None
+    if workers:
+        optimizer = SharedOptimizer(make_optimizer(), workers, pool)
+        memory = pool.start(
+            workers, room_for_fields([*layers, *optimizer.owners]), _largest_message(task, largest_shard)
+        )
+    if memory is None:
+        pool.close()
+        yield make_optimizer()
+        return
+    with memory.hosting(layers):
+        optimizer = SharedOptimizer(make_optimizer(), workers, pool)  # again: it holds views of the weights
+        with memory.hosting(optimizer.owners):
+            pool.assign([task, *optimizer.theirs])
+            yield optimizer
+
+
+def _largest_message(task: ShardTask, shard: Batch) -> int:
+    """A request holds a shard or some of the gradients, and a result holds what this trial gives."""
+    losses, right, gradients = task(shard, seed=0)
+    return room_for([shard.inputs, shard.labels, losses, right, *gradients.values()])

@@ -17,7 +17,7 @@ from mnistnn.images.pixels import PixelRange
 from mnistnn.model.metadata import Point, Run
 from mnistnn.model.model import PREPARED, Model
 from mnistnn.model.recipe import Data, Recipe, load_recipe
-from mnistnn.parallel.processes import Team
+from mnistnn.parallel.pool import Pool
 from mnistnn.parallel.threads import one_blas_thread
 from mnistnn.scoring.evaluation import DataSource
 from mnistnn.training.backprop import backprop_steps
@@ -89,15 +89,15 @@ class Training:
     def finished(self) -> bool:
         return self.samples == self.plan.length or self.goal.all_right_at is not None
 
-    def run(self, team: Team | None = None) -> Iterator[Progress]:
-        """`team` is one that has warmed up already."""
+    def run(self, pool: Pool | None = None) -> Iterator[Progress]:
+        """`pool` is one that has warmed up already."""
         began = time.perf_counter()
         recipe = self.model.metadata.recipe
         curves = Curves(self.plan, self.threads)
         book = recipe.optimizer.type == "book"
         rule = book_steps if book else backprop_steps
-        team = team or Team(self.threads)
-        with one_blas_thread(), closing(team), closing(rule(self.plan, self.rng, team)) as steps:
+        pool = pool or Pool(self.threads)
+        with one_blas_thread, pool, closing(rule(self.plan, self.rng, pool)) as steps:
             while not self.finished:
                 with np.errstate(all="ignore"):  # an overflow shows in the loss, which is checked
                     step = next(steps)

@@ -1,79 +1,83 @@
 """The optimizer on several cores: each array is updated by itself, so every process can take a share of them."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from mnistnn.nn.layers import Array, Gradients
-from mnistnn.nn.optimizers import AdamW, Muon
-from mnistnn.parallel.processes import Worker
+from mnistnn.nn.optimizers import Muon
+from mnistnn.parallel.pool import Pool
+from mnistnn.parallel.shared_memory import array_fields
 from mnistnn.training.optimizer import NetworkOptimizer, Part
 
-UPDATE = 1  # its place among a worker's tasks
 _WORTH_A_MESSAGE = 100  # microseconds
-
-
-def divide(optimizer: NetworkOptimizer, count: int) -> list[NetworkOptimizer]:
-    """Into shares that take about equally long."""
-    shares: list[list[Part]] = [[] for _ in range(count)]
-    for part in sorted(optimizer.parts, key=_microseconds, reverse=True):
-        min(shares, key=lambda share: sum(map(_microseconds, share))).append(part)
-    return list(map(NetworkOptimizer, shares))
-
-
-def state_of(part: Part) -> list[Array]:
-    """What its optimizer remembers from step to step."""
-    return [value for key, value in vars(part.optimizer).items() if key != "weight" and isinstance(value, np.ndarray)]
-
-
-def _microseconds(part: Part) -> float:
-    """A rough guess at one step."""
-    size = state_of(part)[0].size
-    return 70 + size / 125 if isinstance(part.optimizer, Muon) else 15 + size / 500
-
-
-@dataclass
-class Share:
-    """A worker's. Its arrays lie in shared memory, so we can stand in for the worker at any step."""
-
-    optimizer: NetworkOptimizer
-    gradients: Gradients
-    job: Array  # the share of the learning rate, and the number of updates so far
-
-    def post(self, gradients: Gradients, lr_factor: float, updates: int) -> None:
-        self.job[:] = lr_factor, updates
-        for name, rows, _ in self.optimizer.parts:
-            self.gradients[name][rows] = gradients[name][rows]
-
-    def answer(self) -> None:
-        """Runs in the worker."""
-        lr_factor, updates = self.job.tolist()
-        self.step(self.gradients, lr_factor, int(updates))
-
-    def step(self, gradients: Gradients, lr_factor: float, updates: int) -> None:
-        for part in self.optimizer.parts:
-            if isinstance(part.optimizer, AdamW):
-                part.optimizer.t = updates  # the other process may have made the last ones
-        self.optimizer.step(gradients, lr_factor)
+_WORKERS_PACE = 1.3  # the same part takes a worker this much longer, for the message and the backup
 
 
 class SharedOptimizer:
-    def __init__(self, own: NetworkOptimizer, workers: list[Worker], shares: list[Share]) -> None:
-        self.own = own
+    def __init__(self, optimizer: NetworkOptimizer, workers: int, pool: Pool) -> None:
+        ours, *others = _divide(optimizer.parts, 1 + workers)
+        self.theirs = []
+        for parts in others:
+            if _microseconds(parts) > _WORTH_A_MESSAGE:
+                self.theirs.append(RepeatableUpdate(parts))
+            else:
+                ours += parts
+        self.ours = NetworkOptimizer(ours)
+        self.pool = pool
         self.updates = 0
-        large = [sum(map(_microseconds, share.optimizer.parts)) > _WORTH_A_MESSAGE for share in shares]
-        self.shares = list(zip(workers, shares, large, strict=True))
+
+    @property
+    def owners(self) -> list[object]:
+        """The objects whose arrays must lie in shared memory."""
+        return [*self.theirs, *(part.optimizer for update in self.theirs for part in update.parts)]
 
     def step(self, gradients: Gradients, lr_factor: float) -> None:
-        busy = []
-        for worker, share, is_large in self.shares:
-            if is_large and worker.is_gaining():
-                share.post(gradients, lr_factor, self.updates)
-                worker.start(UPDATE)
-                busy.append(worker)
-            else:
-                share.step(gradients, lr_factor, self.updates)
-        self.own.step(gradients, lr_factor)
-        for worker in busy:
-            worker.wait_for_weights()
         self.updates += 1
+        waits = []
+        for update in self.theirs:
+            needed = [gradients[part.name][part.rows] for part in update.parts]
+            waits.append(self.pool.submit(update, needed, lr_factor, self.updates))
+        self.ours.step(gradients, lr_factor)
+        for wait in waits:
+            wait()
+
+
+class RepeatableUpdate:
+    """An update changes its arrays in place. So that it can be repeated if a worker dies, it backs them up first."""
+
+    def __init__(self, parts: list[Part]) -> None:
+        self.parts = parts
+        self.backup = np.empty(sum(array.nbytes for array in self._arrays()), np.uint8)
+        self.backed_up = np.zeros((), int)  # the number of the update that the backup was made for
+
+    def __call__(self, gradients: list[Array], lr_factor: float, number: int) -> None:
+        is_repeated = self.backed_up == number
+        start = 0
+        for array in self._arrays():
+            saved = np.ndarray(array.shape, array.dtype, self.backup, start, np.empty_like(array).strides)
+            start += array.nbytes
+            if is_repeated:
+                array[...] = saved
+            else:
+                saved[...] = array
+        self.backed_up[...] = number
+
+        for part, gradient in zip(self.parts, gradients, strict=True):
+            part.optimizer.step(gradient, lr_factor)
+
+    def _arrays(self) -> list[Array]:
+        return [array for _, _, array in array_fields(part.optimizer for part in self.parts)]
+
+
+def _divide(parts: list[Part], count: int) -> list[list[Part]]:
+    """Into shares that take about equally long: the largest part first, always to the share that would end first."""
+    shares: list[list[Part]] = [[] for _ in range(count)]
+    paces = [1.0] + [_WORKERS_PACE] * (count - 1)
+    for part in sorted(parts, key=lambda part: _microseconds([part]), reverse=True):
+        ends = [pace * _microseconds([*share, part]) for pace, share in zip(paces, shares, strict=True)]
+        shares[ends.index(min(ends))].append(part)
+    return shares
+
+
+def _microseconds(parts: list[Part]) -> float:
+    """A rough guess at the time of one update: some for each part, and some for each weight."""
+    return sum(70 + part.size / 125 if isinstance(part.optimizer, Muon) else 15 + part.size / 500 for part in parts)
