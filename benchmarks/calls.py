@@ -14,16 +14,6 @@ def inference():
     return lambda: model.scores(images), 9
 
 
-def onnx_runtime(batch):
-    import onnxruntime
-
-    from mnistnn.export.onnx import to_onnx
-
-    runtime = onnxruntime.InferenceSession(to_onnx(mnistnn.load_model("w.npz")))
-    pixels = mnistnn.load_data().test.images[:, None].astype(np.float32)
-    return lambda: [runtime.run(None, {"pixels": pixels[at : at + batch]}) for at in range(0, len(pixels), batch)], 9
-
-
 def table():
     return lambda: mnistnn.load_data("train.csv").train, 2
 
@@ -34,6 +24,6 @@ def pandas_table():
     return lambda: pandas.read_csv("train.csv", dtype=np.uint8), 2
 
 
-choices = {function.__name__: function for function in (inference, onnx_runtime, table, pandas_table)}
+choices = {function.__name__: function for function in (inference, table, pandas_table)}
 call, repeats = choices[sys.argv[1]](*map(int, sys.argv[2:]))
 print(json.dumps({"seconds": min(timeit.repeat(call, number=1, repeat=repeats))}))

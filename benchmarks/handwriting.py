@@ -21,11 +21,11 @@ from itertools import product
 from pathlib import Path
 from statistics import median
 
-from measure import ENVIRONMENT, HERE
+from measure import ENVIRONMENT, HERE, PEER_PYTHON
 
 READERS = {
     "mnistnn": [sys.executable, "-m", "mnistnn", "predict", "--json"],
-    "RapidOCR": [sys.executable, HERE / "peers" / "rapidocr_lines.py"],
+    "RapidOCR": [PEER_PYTHON, HERE / "peers" / "rapidocr_lines.py"],
 }
 SURE = 0.9
 

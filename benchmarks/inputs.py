@@ -18,6 +18,10 @@ def table():
     Path("train.csv").write_text("\n".join([header, *(",".join(map(str, row)) for row in rows)]))
 
 
+def pixels():
+    np.save("pixels.npy", data.test.images[:, None].astype(np.float32))
+
+
 def photo():
     """Twelve megapixels of unevenly lit, noisy paper with five digits."""
     ink = Image.fromarray(np.hstack(data.test.images[:5])).resize((3000, 600), Image.Resampling.BICUBIC)
@@ -66,4 +70,4 @@ def pupils():
 
 
 for wanted in sys.argv[1:]:
-    {make.__name__: make for make in (table, photo, page, snapshots, small, sizes, pupils)}[wanted]()
+    {make.__name__: make for make in (table, pixels, photo, page, snapshots, small, sizes, pupils)}[wanted]()

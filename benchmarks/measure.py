@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 HERE = Path(__file__).parent
 MNISTNN = [sys.executable, "-m", "mnistnn"]
+PEER_PYTHON = HERE.parent / ".venv" / "peers" / "bin" / "python"  # for ONNX Runtime; see the Makefile
 # These two, where a machine sets them, hold OpenBLAS to slower code.
 ENVIRONMENT = {key: value for key, value in os.environ.items() if key not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
 

@@ -11,7 +11,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from measure import HERE, MNISTNN, interleave, ours, peer, run_once, torch
+from measure import HERE, MNISTNN, PEER_PYTHON, interleave, ours, peer, run_once, torch
 
 PAGE = HERE.parent / "docs" / "benchmarks.md"
 RECIPES = HERE / "recipes"
@@ -101,17 +101,18 @@ def cores(folder):
 def python(folder):
     yield "Call", "Seconds", "Peer", "Seconds", "Ratio"
     run_once([str(word) for word in ours("fast", 1)[0]], folder)
-    make(folder, "table")
+    run_once([*MNISTNN, "export", "w.npz", "-o", "w.onnx"], folder)
+    make(folder, "table", "pixels")
     races = {
         "`Model.scores`, `fast`, 10,000 images": (
             "inference",
             "ONNX Runtime, its best batch size",
-            [("onnx_runtime", size) for size in (32, 128, 1000)],
+            [[[PEER_PYTHON, HERE / "peers" / "onnx_runtime.py", size]] * 3 for size in (32, 128, 1000)],
         ),
-        "`load_data`, a CSV of 60,000 rows": ("table", "`pandas.read_csv`", [("pandas_table",)]),
+        "`load_data`, a CSV of 60,000 rows": ("table", "`pandas.read_csv`", [call("pandas_table")]),
     }
     for job, (own_call, name, peer_calls) in races.items():
-        contenders = {"ours": call(own_call)} | {words: call(*words) for words in peer_calls}
+        contenders = {"ours": call(own_call)} | dict(enumerate(peer_calls))
         own, *peers = (result.loop for result in interleave(contenders, folder).values())
         yield job, f"{own:.3f}", name, f"{min(peers):.3f}", f"{min(peers) / own:.2f}×"
 

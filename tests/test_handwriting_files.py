@@ -5,6 +5,7 @@ import subprocess
 import sys
 import zlib
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pages
@@ -115,11 +116,10 @@ def test_pillows_limit_is_neither_changed_nor_in_the_way(page, monkeypatch):
     assert Image.MAX_IMAGE_PIXELS == 20_000
 
 
-def test_heic_names_its_extra(page, monkeypatch):
+def test_heic_names_its_extra(page, cli, tmp_path):
     pillow_heif.from_bytes("L", page[0].size, page[0].tobytes()).save("a.heic")
-    monkeypatch.setitem(sys.modules, "pillow_heif", None)
-    with pytest.raises(MnistnnError, match=r'pip install "\.\[heic\]"'):
-        read_picture("a.heic")
+    Path("pillow_heif.py").write_text("raise ModuleNotFoundError('pillow_heif')")
+    assert 'pip install ".[heic]"' in cli("predict", "a.heic", status=1, env={"PYTHONPATH": str(tmp_path)}).stderr
 
 
 def test_postscript_is_never_run(page):

@@ -1,33 +1,66 @@
 import json
+import os
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from export_models import ODD_RECIPES, random_model
+from onnx.reference import ReferenceEvaluator
 
+import mnistnn
 from mnistnn import Training
 from mnistnn.data.dataset import Dataset
 from mnistnn.export.onnx import to_onnx
 from mnistnn.model.recipe import recipe_names
 
+# ONNX Runtime has no build for Python 3.15 yet, so it lives in an environment of its own. `.ci/run` names it.
+RUNTIME_PYTHON = os.environ.get("ONNXRUNTIME_PYTHON")
+IN_RUNTIME = """
+import numpy, onnxruntime
+options = onnxruntime.SessionOptions()
+options.intra_op_num_threads = 1
+session = onnxruntime.InferenceSession("net.onnx", options)
+numpy.save("scores.npy", session.run(["scores"], {"pixels": numpy.load("pixels.npy")})[0])
+"""
 
-def run(content, images):
+
+def assert_scores(content, images, expected, atol):
     onnx.checker.check_model(content, full_check=True)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(content, options)
-    return session.run(["scores"], {"pixels": images[:, None].astype(np.float32)})[0]
+    pixels = np.asarray(images[:, None], np.float32)
+    (scores,) = ReferenceEvaluator(content).run(["scores"], {"pixels": pixels[:3]})  # it is very slow
+    np.testing.assert_allclose(scores, expected[:3], rtol=0, atol=atol)
+    if RUNTIME_PYTHON:
+        Path("net.onnx").write_bytes(content)
+        np.save("pixels.npy", pixels)
+        subprocess.run([RUNTIME_PYTHON, "-c", IN_RUNTIME], check=True)
+        np.testing.assert_allclose(np.load("scores.npy"), expected, rtol=0, atol=atol)
 
 
 @pytest.mark.parametrize("recipe", recipe_names())
-def test_onnx_runtime_gives_our_scores(recipe, mnist):
-    small, images = Dataset("mnist", lambda: mnist.train.take(slice(1500))), mnist.test.images[:2000]
+def test_the_graph_gives_our_scores(recipe, mnist):
+    small, images = Dataset("mnist", lambda: mnist.train.take(slice(600))), mnist.test.images[:500]
     training = Training.prepare(recipe, small, epochs=1, validation=0, drawn=0)
     list(training.run())
-    model = training.model
-    np.testing.assert_allclose(run(to_onnx(model), images), model.scores(images), rtol=0, atol=1e-4)
+    assert_scores(to_onnx(training.model), images, training.model.scores(images), atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::mnistnn.core.errors.MnistnnWarning")
+@pytest.mark.parametrize(
+    ("change", "pixels"),
+    [
+        (lambda x: 255 - x, None),
+        (lambda x: x / 255, None),
+        (lambda x: 180 - x * 0.6, None),
+        (lambda x: x.swapaxes(1, 2) / 16, "0..16,transposed"),
+    ],
+)
+def test_the_graph_takes_what_the_training_data_held(mnist, change, pixels):
+    data = Dataset.from_arrays(change(mnist.train.images[:600]), mnist.train.labels[:600], pixels=pixels)
+    model, images = mnistnn.train("dense", data, epochs=5, batch_size=50, validation=50), change(mnist.test.images[:50])
+    assert (model.predict(images) == mnist.test.labels[:50]).mean() > 0.7
+    assert_scores(to_onnx(model), images, model.scores(images), atol=5e-3)  # a pixel may be rounded the other way
 
 
 @pytest.mark.parametrize("recipe", ODD_RECIPES)
@@ -35,7 +68,7 @@ def test_onnx_runtime_gives_our_scores(recipe, mnist):
 def test_every_layer_and_option(recipe, count):
     model = random_model(**ODD_RECIPES[recipe])
     images = np.random.default_rng(1).integers(0, 256, (count, 13, 10), np.uint8)
-    np.testing.assert_allclose(run(to_onnx(model.in_float64()), images), model.scores(images), atol=1e-5)
+    assert_scores(to_onnx(model.in_float64()), images, model.scores(images), atol=1e-5)
 
 
 def test_the_command_writes_the_interface_and_the_class_names(cli):

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from mnistnn.training.pages import losses
 from PIL import ImageFont
 
 from mnistnn.handwriting import networks
 from mnistnn.nn.ctc import ctc
+from mnistnn.reader_training import losses
 from mnistnn.reader_training.glyphs import gather_alphabet, read_unipen
 from mnistnn.reader_training.paper import inked
 from mnistnn.reader_training.patches import random_patches

@@ -9,6 +9,8 @@ import os
 import signal
 import sys
 
+lazy from mnistnn.cli.group import run
+
 
 def main() -> None:
     """Sets up the process, and runs the command. Nothing slow is imported until Ctrl-C is taken care of."""
@@ -22,8 +24,6 @@ def main() -> None:
         signal.signal(signal.SIGINT, interrupt)
         signal.signal(signal.SIGTERM, interrupt)
         _prepare_process()
-        from mnistnn.cli.group import run
-
         status = run()
     except BaseException:
         if not interrupts:  # the exception's type cannot tell: an interrupted import may raise any

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import wraps
 from pathlib import Path
 from typing import Any
 lazy import json
@@ -12,6 +13,7 @@ lazy import tomllib
 
 import click
 
+from mnistnn.core.data_choice import DataChoice, Labelling
 lazy from mnistnn.core import progress
 lazy from mnistnn.model.recipe import recipe_names
 
@@ -23,16 +25,28 @@ def _complete_recipe(ctx: click.Context, param: click.Parameter, typed: str) -> 
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object per line instead.")
-data_option = click.option(
+_data_option = click.option(
     "--data",
     metavar="SOURCE",
     type=click.Path(),
-    help="A data set's name; a table, .npz, .npy or IDX file; or a folder or zip of those, or of pictures by class.",
+    help="A data set's name; a table, .npz, .npy, IDX or Parquet file; or a folder or zip of those, or of pictures.",
 )
 pixels_option = click.option(
     "--pixels",
     metavar="LOW..HIGH",
     help="The data's values for background and full ink, such as 0..16, or 255..0 for dark ink (default: worked out).",
+)
+_labels_option = click.option(
+    "--labels",
+    metavar="FILE.csv",
+    type=click.Path(),
+    multiple=True,
+    help="A table of the pictures' file names and labels. May be repeated, as for train.csv and test.csv.",
+)
+_pattern_option = click.option(
+    "--label-pattern",
+    metavar="REGEX",
+    help='Take each picture\'s label from its name: the first group, such as the 7 that "^(\\d+)_" finds in 7_a.png.',
 )
 config_option = click.option(
     "--config",
@@ -47,6 +61,18 @@ classes_option = click.option(
     callback=lambda ctx, param, text: None if text is None else [] if text == "all" else text.split(","),
     help="Learn only these classes.",
 )
+
+
+def data_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options that choose data. The command gets them together, as `data`."""
+
+    @wraps(command)
+    def bundled(
+        data: str | None, pixels: str | None, labels: tuple[str, ...], label_pattern: str | None, **others: Any
+    ) -> None:
+        command(data=DataChoice(data or None, pixels, Labelling(labels, label_pattern)), **others)
+
+    return _data_option(pixels_option(_labels_option(_pattern_option(bundled))))
 
 
 class Finite(click.FloatRange):

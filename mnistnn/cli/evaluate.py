@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from mnistnn.cli.common import FILE, Finite, data_option, echo_json, json_option, pixels_option
+from mnistnn.cli.common import FILE, Finite, data_options, echo_json, json_option
+from mnistnn.core.data_choice import DataChoice
 lazy from mnistnn.core.errors import MnistnnError, listing
 lazy from mnistnn.core.files import check_output, write_bytes
 lazy from mnistnn.core.tabular import text_table
@@ -21,8 +22,7 @@ def _count_or_all(ctx: click.Context, param: click.Parameter, text: str) -> int 
 
 @click.command()
 @click.argument("weights", nargs=-1, required=True, type=FILE)
-@data_option
-@pixels_option
+@data_options
 @click.option(
     "--marks",
     "shown",
@@ -37,8 +37,7 @@ def _count_or_all(ctx: click.Context, param: click.Parameter, text: str) -> int 
 @json_option
 def evaluate(
     weights: tuple[Path, ...],
-    data: str | None,
-    pixels: str | None,
+    data: DataChoice,
     shown: int | None,
     min_score: float | None,
     ensemble: bool,
@@ -53,14 +52,11 @@ def evaluate(
     last line and --min-score concern the ensemble.
     """
     if output:
-        _check_output(output, [*weights, *filter(None, [data])])
-    entries = score_files(weights, data, pixels)
-    problems = [entry.problem for entry in entries if entry.problem]
-    # One cause behind every failure, such as a mistyped --data, needs no table.
-    if problems and (ensemble or (len(problems) == len(entries) and len(set(map(str, problems))) == 1 and not output)):
-        raise problems[0]
+        _check_output(output, [*weights, *filter(None, [data.source]), *data.labelling.tables])
+    entries = score_files(weights, data)
+    _stop_at_a_common_problem(entries, ensemble, wants_table=bool(output))
     if ensemble:
-        entries.append(_ensemble(entries, data, pixels))
+        entries.append(_ensemble(entries, data))
     compare(entries)
     if output:
         write_bytes(output, marks_csv(entries))
@@ -70,11 +66,19 @@ def evaluate(
     else:
         click.echo("\n".join(_report(entries, ensemble, shown)))
 
-    if problems:
-        raise MnistnnError(f"Could not score {listing(entry.name for entry in entries if entry.problem)}.")
+    if unscored := [entry.name for entry in entries if entry.problem]:
+        raise MnistnnError(f"Could not score {listing(unscored)}.")
     if min_score is not None:
         for entry in entries[-1:] if ensemble else entries:
             _check_score(entry, min_score, named_data=bool(data), several=len(weights) > 1)
+
+
+def _stop_at_a_common_problem(entries: list[Entry], ensemble: bool, wants_table: bool) -> None:
+    """One cause behind every failure, such as a mistyped --data, needs no table. An ensemble needs every model."""
+    problems = [entry.problem for entry in entries if entry.problem]
+    is_common = len(problems) == len(entries) and len(set(map(str, problems))) == 1
+    if problems and (ensemble or (is_common and not wants_table)):
+        raise problems[0]
 
 
 def _check_output(output: Path, inputs: list[str | Path]) -> None:
@@ -89,9 +93,9 @@ def _check_output(output: Path, inputs: list[str | Path]) -> None:
                 )
 
 
-def _ensemble(entries: list[Entry], data: str | None, pixels: str | None) -> Entry:
+def _ensemble(entries: list[Entry], data: DataChoice) -> Entry:
     models = [entry.model for entry in entries if entry.model]
-    eval_set = select_eval_set(models, open_source(models[0], data, pixels), own=not data, quiet=True)
+    eval_set = select_eval_set(models, open_source(models[0], data), own=not data, quiet=True)
     return Entry("ensemble", result=score_ensemble(models, eval_set))
 
 
@@ -111,7 +115,7 @@ def _check_score(entry: Entry, min_score: float, named_data: bool, several: bool
 def _fields(entry: Entry, several: bool) -> dict[str, object]:
     if not (result := entry.result):
         return {"error": str(entry.problem)}
-    compared = {"p_against_best": entry.against_best and entry.against_best.p, "same_weights_as": entry.twins}
+    compared = {"p_against_best": entry.against_best and entry.against_best.p, "same_weights_as": entry.same_weights}
     return {
         "performance": result.performance,
         "correct": result.correct,

@@ -1,17 +1,20 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import click
 
 from mnistnn.cli.common import FILE, json_option, note, pixels_option
-lazy from mnistnn.cli.predict_answers import all_rows
-lazy from mnistnn.cli.predict_files import check_outputs, gather_inputs
+lazy from mnistnn.cli.predict_answers import Rows, all_rows
+lazy from mnistnn.cli.predict_files import Input, check_outputs, gather_inputs
 lazy from mnistnn.cli.predict_reading import Answer, Request, answers, load_models
 lazy from mnistnn.core.wording import counted
 lazy from mnistnn.export.answers import save_answers
+lazy from mnistnn.images.changes import Changes
 lazy from mnistnn.images.picture import open_picture
+lazy from mnistnn.images.pixels import BYTES
 lazy from mnistnn.views.reading import Panel, save_panels
 
 _MOST_SHOWN = 40
@@ -52,36 +55,74 @@ def predict(
     A file that cannot be read is reported, the rest are still read, and the exit status is 1.
     """
     inputs, failed = gather_inputs(files, show)
-    of_pixels = any(source.of_pixels for source in inputs)
-    if table and of_pixels:
-        raise click.UsageError("--table reads a picture of a sheet, not a CSV file.")
-    if output and of_pixels and not all(source.of_pixels for source in inputs):
-        raise click.UsageError("-o writes the answers for tables or for pictures. Read them separately.")
+    of_pixels = _are_tables(inputs, table, bool(output))
     check_outputs(show, output, [*(source.path for source in inputs), *weights])
+    request = Request(load_models(weights), pixels, table, as_json, bool(show))
+    is_printed = as_json or not (output and (table or of_pixels))
 
-    saved = []
-    shown = list["Answer"]()
-    for answer in answers(inputs, Request(load_models(weights), pixels, table, as_json, bool(show))):
-        if as_json or not (output and (table or of_pixels)):
+    gathered = _Gathered(failed=failed)
+    for answer in answers(inputs, request):
+        if is_printed:
             _print(answer.lines, go_on=bool(output or show))
-        if answer.fault:
-            note(f"Error: {answer.fault}")
-            failed = True
-        if answer.rows:
-            saved.append(answer.rows)
-        if answer.reading and len(shown) < _MOST_SHOWN:
-            shown.append(answer)
+        gathered.add(answer)
+    gathered.tell_of_changes(request)
 
     # With a table missing, the ids of a submission would belong to the wrong images.
-    if output and saved and not (of_pixels and failed):
-        save_answers(rows := all_rows(saved, table, of_pixels), output)
-        doubtful = f", with {counted(sum(cell.doubtful for row in rows for cell in row), 'doubtful cell')}" * table
-        note(f"Saved {counted(sum(map(len, saved)), 'row' if table else 'answer')} to {output}{doubtful}")
-    if show and shown:
-        _draw(shown, show)
-        note(f"Saved {show}" + f", with the first {_MOST_SHOWN} files" * (len(inputs) > _MOST_SHOWN))
-    if failed:
+    if output and not (of_pixels and gathered.failed):
+        _save(gathered.rows, output, table, of_pixels)
+    if show:
+        _draw(gathered.shown, show, len(inputs))
+    if gathered.failed:
         raise click.exceptions.Exit(1)
+
+
+@dataclass
+class _Gathered:
+    failed: bool
+    rows: list[Rows] = field(default_factory=list)  # of each input
+    shown: list[Answer] = field(default_factory=list)
+    changes: list[Changes] = field(default_factory=list)  # to each picture
+
+    def add(self, answer: Answer) -> None:
+        if answer.fault:
+            note(f"Error: {answer.fault}")
+            self.failed = True
+        if answer.rows:
+            self.rows.append(answer.rows)
+        if answer.changes and not answer.source.of_pixels:
+            self.changes.append(answer.changes)
+        if answer.reading and len(self.shown) < _MOST_SHOWN:
+            self.shown.append(answer)
+
+    def tell_of_changes(self, request: Request) -> None:
+        total = Changes()
+        for changes in self.changes:
+            total += changes
+        scale = request.models[0].metadata.image_stats.pixels.scale if request.models else BYTES
+        total.say("The pictures", len(self.changes), scale)
+
+
+def _are_tables(inputs: list[Input], table: bool, has_output: bool) -> bool:
+    """Whether any input is a table of pixels."""
+    kinds = {source.of_pixels for source in inputs}
+    if table and True in kinds:
+        raise click.UsageError("--table reads a picture of a sheet, not a CSV file.")
+    if has_output and len(kinds) > 1:
+        raise click.UsageError("-o writes the answers for tables or for pictures. Read them separately.")
+    return True in kinds
+
+
+def _save(each: list[Rows], output: Path, table: bool, of_pixels: bool) -> None:
+    if not each:
+        return
+    rows = all_rows(each, table, of_pixels)
+    save_answers(rows, output)
+    count = sum(map(len, each))
+    if table:
+        doubtful = sum(cell.doubtful for row in rows for cell in row)
+        note(f"Saved {counted(count, 'row')} to {output}, with {counted(doubtful, 'doubtful cell')}")
+    else:
+        note(f"Saved {counted(count, 'answer')} to {output}")
 
 
 def _print(lines: Iterable[str], go_on: bool) -> None:
@@ -95,11 +136,13 @@ def _print(lines: Iterable[str], go_on: bool) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _draw(shown: list[Answer], path: Path) -> None:
+def _draw(shown: list[Answer], path: Path, files: int) -> None:
     def panels() -> Iterator[Panel]:
         for source, *_, reading in shown:
             assert reading
             picture = None if source.of_pixels else open_picture(source.path, frame=source.frame)
             yield Panel(Path(source.name).name, reading, picture)
 
-    save_panels(panels(), path)
+    if shown:
+        save_panels(panels(), path)
+        note(f"Saved {path}" + (f", with the first {_MOST_SHOWN} files" if files > _MOST_SHOWN else ""))

@@ -68,12 +68,19 @@ def _described(name: str, reading: Reading) -> Iterator[str]:
     first, *others = reading.text.split("\n")
     yield f"{name}: {_answer(symbols[0]) if len(symbols) == 1 else first}"
     yield from (f"{'':{len(name)}}  {line}" for line in others)
-    for row, line in enumerate(reading.lines if len(symbols) > 1 else [], 1):
-        for place, symbol in enumerate((symbol for number in line for symbol in number.symbols), 1):
-            if symbol.doubtful:
-                yield f"  {f'line {row}, ' * bool(others)}symbol {place} is {_answer(symbol)}"
+    if len(symbols) > 1:
+        yield from _doubts(reading)
     if reading.confidence < DOUBTFUL and not any(symbol.doubtful for symbol in symbols):
         yield f"  the text as a whole is doubtful ({reading.confidence:.1%})"
+
+
+def _doubts(reading: Reading) -> Iterator[str]:
+    for row, line in enumerate(reading.lines, 1):
+        where = f"line {row}, " if len(reading.lines) > 1 else ""
+        symbols = (symbol for number in line for symbol in number.symbols)
+        for place, symbol in enumerate(symbols, 1):
+            if symbol.doubtful:
+                yield f"  {where}symbol {place} is {_answer(symbol)}"
 
 
 def _answer(symbol: Symbol) -> str:

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from mnistnn.cli.common import note
 from mnistnn.core.errors import MnistnnError, listing
 from mnistnn.core.files import check_output
+from mnistnn.core.folders import files_under
 from mnistnn.export.answers import SUFFIXES
-from mnistnn.images.picture import files_in, is_picture, page_frames
+from mnistnn.images.picture import is_picture, page_frames
 lazy from mnistnn.data.sources import holds_rows
 lazy from mnistnn.views.reading import check_target, is_ours
 
@@ -54,7 +55,7 @@ def check_outputs(show: Path | None, output: Path | None, inputs: list[Path]) ->
 
 
 def _pictures_in(folder: Path, show: Path | None) -> list[Path]:
-    files = files_in(folder)
+    files = files_under(folder)
     if show:
         files = [path for path in files if path.name != show.name or not is_ours(path)]
     if others := [path.relative_to(folder) for path in files if not is_picture(path)]:

@@ -11,12 +11,14 @@ from mnistnn.cli.predict_files import Input
 from mnistnn.core.errors import MnistnnError
 from mnistnn.export.answers import Cell
 from mnistnn.handwriting.networks import packaged_model
-from mnistnn.handwriting.reading import check_alike, read_images, read_picture
+from mnistnn.handwriting.reading import read_counting_changes, read_images
 from mnistnn.handwriting.results import Number, Reading
-from mnistnn.images.picture import open_picture
+from mnistnn.images.changes import Changes
+from mnistnn.images.picture import open_picture, page_frames
+from mnistnn.images.pixels import given_format
 from mnistnn.parallel.threads import core_count, thread_pool
 lazy from mnistnn.data.sources import read_unlabelled
-lazy from mnistnn.model.model import Model, load_model
+lazy from mnistnn.model.model import Model, check_alike, load_model
 lazy from mnistnn.parallel.jobs import run_locally
 
 _CHUNK = 16  # inputs that are handed out together
@@ -37,6 +39,7 @@ class Answer(NamedTuple):
     lines: list[str]  # to print
     rows: list[list[Cell]]  # to save
     fault: str = ""
+    changes: Changes | None = None  # to a picture that a model got whole
     reading: Reading | None = None  # only to be shown, since it holds on to its picture
 
 
@@ -73,11 +76,12 @@ def _answer_chunk(request: Request, numbered: tuple[int, list[Input]]) -> tuple[
 def _answer(request: Request, source: Input) -> Answer:
     warnings.filterwarnings("ignore", module=r"PIL\.")  # of size, which we check, and of damaged metadata
     ids = None
+    changes = Changes()
     try:
         if source.of_pixels:
             reading, ids = _read_pixels(source.path, request)
         else:
-            reading = read_picture(open_picture(source.path, frame=source.frame), request.models, request.threads)
+            reading = _read_picture(source, request, changes)
     except MnistnnError as error:
         return Answer(source, [], [], str(error))
     fault = ""
@@ -87,7 +91,14 @@ def _answer(request: Request, source: Input) -> Answer:
         fault = f"{source.name} holds no numbers to make a table of."
     rows = table_rows(reading) if request.table else answer_rows(source, reading, ids)
     lines = list(printed(source, reading, request.as_json, rows if request.table else None))
-    return Answer(source, lines, rows, fault, reading if request.show else None)
+    return Answer(source, lines, rows, fault, changes, reading if request.show else None)
+
+
+def _read_picture(source: Input, request: Request, changes: Changes) -> Reading:
+    if source.page is None:
+        page_frames(source.path, source.path.suffix)  # a TIFF that was cut short must not pass for its first page
+    picture = open_picture(source.path, frame=source.frame)
+    return read_counting_changes(picture, request.models, given_format(request.pixels), changes, request.threads)
 
 
 def _read_pixels(path: Path, request: Request) -> tuple[Reading, list[str] | None]:

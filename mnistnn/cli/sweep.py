@@ -8,23 +8,23 @@ from mnistnn.cli.common import (
     FILE,
     classes_option,
     config_option,
-    data_option,
+    data_options,
     echo_json,
     json_option,
     note,
-    pixels_option,
     progress_bar,
     setting_value,
 )
+from mnistnn.core.data_choice import DataChoice
 lazy from mnistnn.core.errors import MnistnnError
 lazy from mnistnn.core.files import write_new_version
-lazy from mnistnn.data.sources import load_data
+lazy from mnistnn.data.sources import open_data
 lazy from mnistnn.model.model import load_model
 lazy from mnistnn.model.recipe import load_recipe
 lazy from mnistnn.parallel.threads import core_count
 lazy from mnistnn.scoring.evaluation import score, select_eval_set
 lazy from mnistnn.sweep.runs import Sweep
-lazy from mnistnn.sweep.verdicts import verdicts, winner
+lazy from mnistnn.sweep.verdicts import Row, verdicts, winner
 lazy from mnistnn.views.figure import render
 lazy from mnistnn.views.sweep import summary, to_csv
 lazy from mnistnn.views.sweep_plot import plot_sweep
@@ -57,8 +57,7 @@ def _grid(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) ->
     "such as optimizer.momentum or layers.1.filters. May be repeated.",
 )
 @click.option("--seeds", metavar="N", type=click.IntRange(min=1), default=3, help="Runs of each setting (default 3).")
-@data_option
-@pixels_option
+@data_options
 @classes_option
 @click.option(
     "--validation",
@@ -81,8 +80,7 @@ def sweep(
     config: str | None,
     grid: dict[str, list[Any]],
     seeds: int,
-    data: str | None,
-    pixels: str | None,
+    data: DataChoice,
     jobs: int | None,
     dask: str | None,
     output: Path,
@@ -95,7 +93,7 @@ def sweep(
     on the test split. After an interruption, the same command goes on where it stopped.
     """
     base = load_recipe(config or "book", **{key: value for key, value in settings.items() if value is not None})
-    dataset = load_data(data or base.data.source, pixels=pixels)
+    dataset = open_data(data.or_else(base.data.source))
     plan = Sweep(base, dataset, grid, seeds, output)
     total = len(plan.settings) * seeds
     earlier = total - len(plan.waiting)
@@ -107,34 +105,39 @@ def sweep(
     rows = plan.rows()
     judged = list(zip(rows, verdicts(rows), strict=True))
     best = winner(rows)
-    performance = None
     write_new_version(output / "sweep.csv", to_csv(judged))
     write_new_version(output / "sweep.png", render(plot_sweep(judged, plan.validation), ".png"))
-    if best:
-        write_new_version(output / "best.toml", best.recipe.to_toml().encode())
-        write_new_version(output / "best.npz", plan.weights(best.recipe).read_bytes())
-        if dataset.test:
-            model = load_model(plan.weights(best.recipe))
-            performance = score(model, select_eval_set([model], dataset, quiet=True), jobs).performance
-
+    performance = _hand_over(plan, best, output, jobs) if best else None
     if as_json:
         for row, verdict in judged:
-            on_test = performance if row is best else None
-            echo_json(
-                setting=row.setting,
-                scores=row.scores,
-                mean=row.mean,
-                spread=row.std,
-                verdict=verdict,
-                performance=on_test,
-            )
+            _print_json(row, verdict, performance if row is best else None)
     else:
         click.echo("\n".join([f"Accuracy on {plan.validation:,} validation images", "", *summary(judged)]))
     if not best:
         raise MnistnnError("Every setting diverged, so there is no winner. Try smaller values of lr.")
     if not as_json:
-        click.echo(f"Results are in {output}. To train the winner: mnistnn train --config {output / 'best.toml'}")
-        if performance is None:
-            click.echo(f"{Path(dataset.source).name} has no test split, so there is no performance score.")
-        else:
-            click.echo(f"The winner's first seed, on the test split:\nperformance = {performance:.4f}")
+        _print_winner(output, dataset.source, performance)
+
+
+def _hand_over(plan: Sweep, best: Row, output: Path, threads: int | None) -> float | None:
+    """Saves the winner, and returns its score on the test split, if there is one."""
+    model = load_model(plan.weights(best.recipe))
+    write_new_version(output / "best.toml", best.recipe.to_toml().encode())
+    write_new_version(output / "best.npz", plan.weights(best.recipe).read_bytes())
+    if not plan.dataset.test:
+        return None
+    return score(model, select_eval_set([model], plan.dataset, quiet=True), threads).performance
+
+
+def _print_json(row: Row, verdict: str, performance: float | None) -> None:
+    echo_json(
+        setting=row.setting, scores=row.scores, mean=row.mean, spread=row.std, verdict=verdict, performance=performance
+    )
+
+
+def _print_winner(output: Path, source: str, performance: float | None) -> None:
+    click.echo(f"Results are in {output}. To train the winner: mnistnn train --config {output / 'best.toml'}")
+    if performance is None:
+        click.echo(f"{Path(source).name} has no test split, so there is no performance score.")
+    else:
+        click.echo(f"The winner's first seed, on the test split:\nperformance = {performance:.4f}")

@@ -11,14 +11,14 @@ from mnistnn.cli.common import (
     Finite,
     classes_option,
     config_option,
-    data_option,
+    data_options,
     echo_json,
     json_option,
     note,
-    pixels_option,
     progress_bar,
     setting_value,
 )
+from mnistnn.core.data_choice import DataChoice
 lazy from mnistnn.core.files import check_output
 lazy from mnistnn.model.metadata import Point
 lazy from mnistnn.model.model import load_model
@@ -62,8 +62,7 @@ def _settings(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]
     help="Change any recipe key, such as dropout=0.2, augment.rotate=10 or layers.1.units=50. May be repeated.",
 )
 @click.option("--seed", metavar="N", type=click.IntRange(0, 2**63 - 1), default=0, help="The random seed (default 0).")
-@data_option
-@pixels_option
+@data_options
 @classes_option
 @click.option("--per-class", metavar="N", type=_COUNT, help="Learn only the first N images of each class.")
 @click.option(
@@ -95,8 +94,7 @@ def _settings(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]
 @json_option
 def train(
     config: str | None,
-    data: str | None,
-    pixels: str | None,
+    data: DataChoice,
     seed: int,
     start: Path | None,
     threads: int | None,
@@ -113,7 +111,7 @@ def train(
     pool.warm_up("mnistnn.training.run")  # during our own imports, and while the data is read
 
     path = output or Path("weights.npz")
-    check_output(path, inputs=filter(None, [data, config]))
+    check_output(path, inputs=filter(None, [data.source, config]))
     if output:
         check_destination(output)
     settings = {key: value for key, value in settings.items() if value is not None}
@@ -122,9 +120,7 @@ def train(
     keep_earlier = output is None or bool(start and start.is_file() and path.is_file() and path.samefile(start))
     if misplaced := more_settings.keys() & {"seed", "start", "threads", "recipe", "data", "pixels"}:
         raise click.UsageError(f"`{misplaced.pop()}` is no recipe key for --set.")
-    training = Training.prepare(
-        config, data, pixels=pixels, seed=seed, start=earlier, threads=threads, **settings | more_settings
-    )
+    training = Training.prepare(config, data, seed=seed, start=earlier, threads=threads, **settings | more_settings)
     model = training.model
     dataset = training.plan.dataset
     check_output(path, inputs=dataset.files)

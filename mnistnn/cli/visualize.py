@@ -4,17 +4,19 @@ from pathlib import Path
 
 import click
 
-from mnistnn.cli.common import FILE, data_option, pixels_option
+from mnistnn.cli.common import FILE, data_options
+from mnistnn.core.data_choice import DataChoice
 lazy from mnistnn.core.errors import MnistnnError
 lazy from mnistnn.core.files import check_output, write_whole
-lazy from mnistnn.core.wording import file_name
+lazy from mnistnn.core.wording import either, file_name
 lazy from mnistnn.data.dataset import Dataset
-lazy from mnistnn.data.sources import load_data
+lazy from mnistnn.data.sources import open_data
 lazy from mnistnn.model.model import load_model
 lazy from mnistnn.scoring.evaluation import open_source
 lazy from mnistnn.views.context import ViewContext
 lazy from mnistnn.views.figure import save_figure
 lazy from mnistnn.views.plots import plot
+lazy from mnistnn.views.report import report
 
 VIEWS = {
     "data": "the images of each class as the network gets them; needs no WEIGHTS",
@@ -31,6 +33,7 @@ VIEWS = {
     "robustness": "accuracy under shift, rotation and noise",
 }
 _ONE_IMAGE = ("activations", "saliency", "votes")
+_SEVERAL_MODELS = ("curves",)
 _REPORT = (".html", ".htm")
 _PLOT = (".png", ".svg", ".pdf")
 
@@ -44,8 +47,7 @@ _PLOT = (".png", ".svg", ".pdf")
     type=click.Choice(list(VIEWS), case_sensitive=False),
     help="Draw this one view instead of the report.",
 )
-@data_option
-@pixels_option
+@data_options
 @click.option(
     "--image",
     metavar="N",
@@ -62,8 +64,7 @@ _PLOT = (".png", ".svg", ".pdf")
 def visualize(
     weights: tuple[Path, ...],
     view: str | None,
-    data: str | None,
-    pixels: str | None,
+    data: DataChoice,
     image: int | None,
     output: Path | None,
 ) -> None:
@@ -73,35 +74,46 @@ def visualize(
     With --data and no WEIGHTS, it draws that data as a network will get it.
     Without -o, an earlier file of the default name moves to a numbered name.
     """
-    if not weights and (not data or view not in (None, "data")):
-        raise click.UsageError("Name a WEIGHTS file. Only `visualize --data SOURCE` needs none.")
-    if len(weights) > 1 and view != "curves":
-        raise click.UsageError("Several WEIGHTS go with --show curves. For anything else, name one.")
-    view = view if weights else "data"
+    view = _checked_view(view, len(weights), bool(data), image)
     path = output or Path(f"{view}.png" if view else "report.html")
-    if view and path.suffix.lower() not in _PLOT:
-        advice = "For a report, leave out --show." if weights else "A report needs WEIGHTS."
-        raise click.UsageError(f"-o {path}: a view is a .png, .svg or .pdf. {advice}")
-    if not view and path.suffix.lower() not in _REPORT:
-        raise click.UsageError(f"-o {path}: the report is an .html file. For a picture, add --show VIEW.")
-    if image is not None and view not in _ONE_IMAGE:
-        raise click.UsageError(f"--image goes with --show {', '.join(_ONE_IMAGE[:-1])} or {_ONE_IMAGE[-1]}.")
+    _check_suffix(path, view, bool(weights))
     source = None
-    if weights and (data or pixels):
-        source = open_source(load_model(weights[0]), data, pixels)
-    elif data:
-        source = load_data(data, pixels=pixels)
+    if not weights:
+        source = open_data(data)
+    elif data != DataChoice():
+        source = open_source(load_model(weights[0]), data)
     check_output(path, _inputs(weights, source) if output else ())
 
     if view:
         save_figure(plot(view, weights, source, image=image), path, keep_earlier=not output)
     else:
-        from mnistnn.views.report import report
-
-        page = report(ViewContext(load_model(weights[0]), file_name(weights[0]), source)).encode(errors="replace")
+        page = report(ViewContext(load_model(weights[0]), file_name(weights[0]), source))
         with write_whole(path, keep_earlier=not output) as file:
-            file.write(page)
+            file.write(page.encode(errors="replace"))
     click.echo(f"Wrote {path}")
+
+
+def _checked_view(view: str | None, models: int, has_data: bool, image: int | None) -> str | None:
+    """None stands for the report."""
+    if not models:
+        if not has_data or view not in (None, "data"):
+            raise click.UsageError("Name a WEIGHTS file. Only `visualize --data SOURCE` needs none.")
+        view = "data"
+    if models > 1 and view not in _SEVERAL_MODELS:
+        raise click.UsageError(
+            f"Several WEIGHTS go with --show {either(_SEVERAL_MODELS)}. For anything else, name one."
+        )
+    if image is not None and view not in _ONE_IMAGE:
+        raise click.UsageError(f"--image goes with --show {either(_ONE_IMAGE)}.")
+    return view
+
+
+def _check_suffix(path: Path, view: str | None, has_weights: bool) -> None:
+    if view and path.suffix.lower() not in _PLOT:
+        advice = "For a report, leave out --show." if has_weights else "A report needs WEIGHTS."
+        raise click.UsageError(f"-o {path}: a view is a .png, .svg or .pdf. {advice}")
+    if not view and path.suffix.lower() not in _REPORT:
+        raise click.UsageError(f"-o {path}: the report is an .html file. For a picture, add --show VIEW.")
 
 
 def _inputs(weights: tuple[Path, ...], source: Dataset | None) -> Iterator[Path]:

@@ -3,13 +3,16 @@
 import math
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Buffer, Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from importlib.util import find_spec
 from io import BufferedReader, BytesIO
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Any, NamedTuple, cast
+lazy import lzma
+lazy from compression import zstd
 
 import numpy as np
 from numpy.lib import format as npy
@@ -18,14 +21,11 @@ from mnistnn.core import limits
 from mnistnn.core.errors import MnistnnError
 from mnistnn.nn.layers import Array
 
-if find_spec("isal"):  # the same interface, and MNIST opens in 0.09 s instead of 0.15; not built for every platform
-    from isal import igzip as gzip
-    from isal import isal_zlib as inflate
-else:
-    import gzip  # type: ignore[no-redef]
-    import zlib as inflate  # type: ignore[no-redef]
+# The same interface, and MNIST opens in 0.09 s instead of 0.15. It is not built for every platform.
+gzip: Any = import_module("isal.igzip" if find_spec("isal") else "gzip")
+inflate: Any = import_module("isal.isal_zlib" if find_spec("isal") else "zlib")
 
-crc32 = inflate.crc32
+crc32: Callable[[Buffer], int] = inflate.crc32
 File = Path | zipfile.Path  # on the disk, or within a zip
 
 GZIP_MAGIC = b"\x1f\x8b"
@@ -37,9 +37,11 @@ def open_unzipped(path: File) -> Iterator[IO[bytes]]:
     """The file's content, unzipped if it is gzip. Its first bytes decide, since names mislead."""
     try:
         with cast(BufferedReader, path.open("rb")) as file:
-            yield cast(IO[bytes], gzip.open(file)) if file.peek(2).startswith(GZIP_MAGIC) else file
+            yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_MAGIC) else file
     except EOFError, gzip.BadGzipFile, inflate.error, zlib.error:
         raise MnistnnError(f"{path} is a damaged or cut gzip file. Download or copy it again.") from None
+    except lzma.LZMAError, zstd.ZstdError:
+        raise MnistnnError(f"{path} is damaged within its zip. Download or copy the zip again.") from None
     except (zipfile.BadZipFile, RuntimeError) as error:  # also for a password, or an unknown compression
         raise MnistnnError(f"Cannot read {path}: {error}. Unpack the zip with another program.") from None
     except OSError as error:
@@ -99,11 +101,18 @@ def read_npy_header(stream: IO[bytes], name: object) -> NpyHeader:
     return header
 
 
+def pickled(name: object) -> MnistnnError:
+    return MnistnnError(
+        f"{name} holds pickled Python objects, not numbers, and those are unsafe to open. Save images as one array "
+        "with numpy.stack, after decoding any PNG or JPEG bytes with Pillow, and labels with .astype(str)."
+    )
+
+
 def read_npy(stream: IO[bytes], name: object, most_bytes: int = limits.UNZIPPED_BYTES) -> Array:
     """Never with pickle."""
     shape, by_column, dtype = read_npy_header(stream, name)
     if dtype.hasobject:
-        raise MnistnnError(f"{name} is pickled, which is unsafe to open. Save plain arrays, as with .astype(str).")
+        raise pickled(name)
     if most_bytes < math.prod(shape) * dtype.itemsize <= limits.UNZIPPED_BYTES:
         raise MnistnnError(f"{name} has the shape {shape}, too large for its place. Use another copy.")
     values = read_values(stream, shape[::-1] if by_column else shape, dtype, name)
@@ -127,7 +136,7 @@ class Npz:
         try:
             with zipfile.ZipFile(self.path) as archive:
                 yield archive
-        except zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError:
+        except zipfile.BadZipFile, zlib.error, lzma.LZMAError, zstd.ZstdError, EOFError, ValueError, RuntimeError:
             with open_unzipped(self.path) as stream:
                 fault = describe(stream.read(64)) or "not an .npz file, or is damaged or cut short"
             raise MnistnnError(f"{self.path} is {fault}. Use another copy.") from None

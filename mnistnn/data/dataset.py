@@ -7,15 +7,17 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mnistnn.core.array_files import File, crc32
+from mnistnn.core.data_choice import Labelling
 from mnistnn.core.errors import MnistnnError, listing
 from mnistnn.data.file_kinds import on_disk
-from mnistnn.data.intake import Raw, Reader, convert, convert_like
+from mnistnn.data.intake import Raw, Reader, Wanted, take_in
 from mnistnn.data.labels import class_name, find_classes, unpadded
-from mnistnn.images.pixels import PixelFormat, PixelRange, given_format
+from mnistnn.images.pixels import PixelRange, given_format
 from mnistnn.images.stats import ImageStats
 from mnistnn.model.model import class_values
 from mnistnn.nn.layers import Array
@@ -26,28 +28,34 @@ class Split:
     images: Array  # (count, height, width) of uint8; 0 is background and 255 is ink
     positions: Array  # (count,): each image's place in `classes`
     classes: tuple[str, ...]
-    pixels: PixelFormat = field(default_factory=PixelFormat)  # as its source had them
+    stats: ImageStats | None = None  # of the whole split as it was read, with its source's format
+    places: Array | None = None  # each image's file name, or its number in the source
+    unit: str = "image"  # what those numbers count
     description: str = ""  # what was found in its source, in one line
 
     @classmethod
-    def of(cls, raw: Raw, images: Array, pixels: PixelFormat) -> Split:
-        """From a reader's labels, and its images once they are converted."""
-        positions, classes = find_classes(
-            np.asarray(raw.labels), len(images), raw.origin, raw.label_place, raw.named_by_user
-        )
-        if entry := raw.published:
-            numbers = [str(entry.first_label + place) for place in range(len(entry.classes))]
-            if set(classes) <= set(numbers):
-                positions = renumber(positions, classes, numbers)
-                classes = entry.classes
-            elif raw.pixels:
-                raise MnistnnError(f"{raw.origin} has labels that its data set does not have. Download it again.")
-        found = "photos of writing, each cropped and centred" if raw.pictures == "writing" else pixels
+    def read(cls, raw: Raw, wanted: Wanted) -> Split:
+        images, stats = take_in(raw, wanted)
+        positions, classes = _classes_of(raw, len(images))
+        if not (wanted.stats or raw.stats):
+            digits = all(name.isdigit() for name in classes)
+            stats = msgspec.structs.replace(stats, pixels=msgspec.structs.replace(stats.pixels, digits=digits))
         file = Path(raw.origin)
         name = f"{file.parent.name} ({file.stem})" if file.parent.suffix == ".npz" else file.name
         size = "x".join(map(str, images.shape[1:]))
-        told = f"Read {len(images):,} images of {size} in {len(classes):,} classes from {name}: {found}"
-        return cls(images, positions, classes, pixels, told)
+        found = "photos of writing, each cropped and centred" if raw.pictures == "writing" else stats.pixels
+        description = (
+            f"Read {len(images):,} images of {size} in {len(classes):,} classes from {name}: {found}. "
+            f"Classes: {listing(classes)}"
+        )
+        if raw.places is None:
+            return cls(images, positions, classes, stats, np.arange(1, len(images) + 1), "image", description)
+        return cls(images, positions, classes, stats, raw.places, "line", description)
+
+    def place(self, image: int) -> str:
+        """Where the user finds an image: such as `7/a.png`, `line 12` or `image 108`."""
+        place = image + 1 if self.places is None else self.places[image]
+        return str(place) if isinstance(place, str) else f"{self.unit} {place}"
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -81,7 +89,8 @@ class Split:
         return hashes
 
     def take(self, chosen: Array | slice) -> Split:
-        return replace(self, images=self.images[chosen], positions=self.positions[chosen])
+        places = None if self.places is None else self.places[chosen]
+        return replace(self, images=self.images[chosen], positions=self.positions[chosen], places=places)
 
     def matched_to(self, classes: Sequence[str]) -> Split:
         """Only the images of `classes`, numbered in that order. Classes are matched by name."""
@@ -125,6 +134,7 @@ class Dataset:
     read_train: Callable[[], Split] | None
     read_test: Callable[[], Split] | None = None
     inputs: Sequence[File] = field(default=(), repr=False)
+    labelling: Labelling = field(default_factory=Labelling, repr=False)
 
     @cached_property
     def files(self) -> list[Path]:
@@ -145,31 +155,43 @@ class Dataset:
     @classmethod
     def from_arrays(cls, images: ArrayLike, labels: ArrayLike, *, pixels: PixelRange | None = None) -> Dataset:
         """From images and one label for each. `pixels` gives their background and full ink, if need be."""
-        raw = Raw("The array", images, labels)
-        split = Split.of(raw, *convert(raw, None if pixels is None else given_format(pixels), None))
+        split = Split.read(Raw("The array", images, labels), Wanted(given=given_format(pixels)))
         return cls("(arrays)", lambda: split)
 
     @classmethod
-    def from_readers(
-        cls, source: str, readers: dict[str, Reader], pixels: PixelRange | None, stats: ImageStats | None
-    ) -> Dataset:
-        given = None if pixels is None else given_format(pixels)
-
+    def from_readers(cls, source: str, readers: dict[str, Reader], wanted: Wanted, labelling: Labelling) -> Dataset:
         @cache
         def train() -> Split:
-            raw = readers["train"].read()
-            return Split.of(raw, *convert(raw, given, stats))
+            return Split.read(readers["train"].read(wanted), wanted)
 
         def test() -> Split:
-            raw = readers["test"].read()
-            if given or raw.pixels or "train" not in readers:
-                return Split.of(raw, *convert(raw, given, stats))
-            split = Split.of(raw, *convert_like(raw, train().pixels))
-            # A class has one position in both splits, even if the test split lacks others.
-            return split.matched_to(train().classes) if set(split.classes) < set(train().classes) else split
+            """It is read as a model of the training split will read it."""
+            reader = readers["test"]
+            if reader.is_standard or "train" not in readers:
+                return Split.read(reader.read(wanted), wanted)
+            like_training = wanted._replace(stats=wanted.stats or train().stats)
+            split = Split.read(reader.read(like_training), like_training)
+            if wanted.stats or not set(split.classes) < set(train().classes):
+                return split
+            return split.matched_to(train().classes)  # a class has one position in both splits
 
         inputs = [file for reader in readers.values() for file in reader.files]
-        return cls(source, train if "train" in readers else None, test if "test" in readers else None, inputs)
+        inputs += map(Path, labelling.tables)
+        return cls(
+            source, train if "train" in readers else None, test if "test" in readers else None, inputs, labelling
+        )
+
+
+def _classes_of(raw: Raw, count: int) -> tuple[Array, tuple[str, ...]]:
+    """As `find_classes`. The numbers of a published data set become its names for them."""
+    positions, classes = find_classes(np.asarray(raw.labels), count, raw.origin, raw.label_place, raw.named_by_user)
+    if entry := raw.published:
+        numbers = [str(entry.first_label + place) for place in range(len(entry.classes))]
+        if set(classes) <= set(numbers):
+            return renumber(positions, classes, numbers), entry.classes
+        if raw.is_standard:
+            raise MnistnnError(f"{raw.origin} has labels that its data set does not have. Download it again.")
+    return positions, classes
 
 
 def renumber(labels: Array, old: Sequence[str], new: Sequence[str]) -> Array:

@@ -1,15 +1,20 @@
-"""The one step between a reader's arrays and the network: it settles the format of a whole split."""
+"""The one step between a reader's arrays and the network's bytes."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from mnistnn.core.array_files import File
+from mnistnn.core.errors import warn
 from mnistnn.data.catalogue import Entry
-from mnistnn.images.pixel_detection import MANY, recognise, rows_are_transposed, settle
-from mnistnn.images.pixels import Pictures, PixelFormat, Place, as_grey
+from mnistnn.images.changes import Changes
+from mnistnn.images.conversion import convert, convert_as_given
+from mnistnn.images.pixels import BYTES, Images, Pictures, PixelFormat, Place, numbered
+from mnistnn.images.settling import is_usual, settle
+from mnistnn.images.shapes import as_array, as_grey, is_flat, transposed
 from mnistnn.images.stats import ImageStats
 from mnistnn.nn.layers import Array
 
@@ -20,42 +25,82 @@ class Raw(NamedTuple):
     origin: str  # for messages
     values: ArrayLike
     labels: ArrayLike | None = None
+    places: Array | None = None  # each image's file name, or the number of its line
     ids: list[str] | None = None  # a table's own names for its rows
     pixel_place: Place | None = None
     label_place: Callable[[int], str] | None = None
     published: Entry | None = None  # the data set that these are, if that is known
-    pixels: PixelFormat | None = None  # their format, if that is known
-    on_their_side: bool = False  # whether their file's name suggests so
+    is_standard: bool = False  # whether they are known to be upright bytes like MNIST's
+    on_their_side: bool = False  # as EMNIST publishes them
+    stats: ImageStats | None = None  # those that they were prepared for, if they are the network's bytes already
     pictures: Pictures | None = None  # how they were made from pictures, if they were
+    changes: Changes | None = None  # on the way here
     named_by_user: bool = False  # whether the labels are the names of folders or files, so that none can be missing
+
+
+class Wanted(NamedTuple):
+    """How to read a split. With neither, it is a training set, whose format is yet to be settled."""
+
+    stats: ImageStats | None = None  # those of a model, or of the training split
+    given: PixelFormat | None = None  # by the user
 
 
 class Reader(NamedTuple):
     """A split that has been found, but not read yet."""
 
-    read: Callable[[], Raw]
+    read: Callable[[Wanted], Raw]
     files: list[File]
+    is_standard: bool = False  # as in `Raw`
 
 
-def convert(raw: Raw, given: PixelFormat | None, stats: ImageStats | None) -> tuple[Array, PixelFormat]:
-    """The images for the network, and the format that they had: the one `given`, a model's, or their own."""
-    values = as_grey(raw.values, raw.origin)
-    known = stats.pixel_format if stats and stats.shape == values.shape[1:] else None
-    if raw.pixels and not given:
-        found = raw.pixels
-    elif known and not given:
-        found = recognise(values, known, raw.origin, len(values) >= MANY, raw.pixel_place)
+def take_in(raw: Raw, wanted: Wanted) -> tuple[Array, ImageStats]:
+    """The images for the network, and their stats, with the format that they were read in. Says what it changed."""
+    changes = raw.changes or Changes()
+    array = as_array(raw.values, raw.origin)
+    if raw.stats:
+        changes.say(raw.origin, len(array), raw.stats.pixels.scale)
+        return array.view(Images), raw.stats
+
+    values = as_grey(_count_first(array, raw), raw.origin, changes)
+    place = raw.pixel_place or numbered(raw.origin)
+    stats = wanted.stats if wanted.stats and wanted.stats.shape == values.shape[1:] else None
+    pixels = stats.pixels if stats and not wanted.given else _settled(raw, values, place, wanted.given, is_flat(array))
+    if wanted.given:
+        images = convert_as_given(values, wanted.given, place)
+    elif raw.is_standard and not stats:
+        images = values.view(Images)
     else:
-        found = settle(values, raw.origin, given, raw.pixel_place)
-    if raw.pictures and not known and found.pictures != "whole":
-        found = replace(found, pictures=raw.pictures)
-    suspect = not (raw.pixels or raw.pictures) and (raw.on_their_side or bool(known and known.transposed))
-    found = replace(found, transposed=given.transposed if given else suspect and rows_are_transposed(values))
-    return found.upright(found.convert(values)), found
+        images = convert(values, pixels, place, changes, raw.is_standard or isinstance(raw.values, Images))
+    changes.say(raw.origin, len(images), pixels.scale)
+
+    if stats and not wanted.given:
+        on_their_side = raw.on_their_side or (pixels.turns(is_flat(array)) and not raw.is_standard)
+        pixels = replace(pixels, transposed=on_their_side, flat=is_flat(array))
+    if pixels.transposed:
+        images = transposed(images)
+    return images, replace(stats, pixels=pixels) if stats else ImageStats.of(images, pixels)
 
 
-def convert_like(raw: Raw, training: PixelFormat) -> tuple[Array, PixelFormat]:
-    """The same for a test split, which is read as its training split unless it plainly cannot be."""
-    values = as_grey(raw.values, raw.origin)
-    found = recognise(values, training, raw.origin, False, raw.pixel_place)
-    return found.upright(found.convert(values)), found
+def _settled(raw: Raw, values: Array, place: Place, given: PixelFormat | None, flat: bool) -> PixelFormat:
+    if raw.is_standard and not given:
+        return PixelFormat()
+    pixels = settle(values, raw.origin, place, given)
+    if not given and (pixels.scale.is_inverted or not is_usual(pixels.scale)):
+        done = "inverted" if pixels.scale.is_inverted else "stretched the contrast of"
+        as_it_is = BYTES if values.min() >= 0 and 1 < values.max() <= 255 else "LOW..HIGH"
+        warn(
+            f"{raw.origin}: {done} all {len(values):,} images, taking {pixels.background:g} for background and "
+            f"{pixels.ink:g} for full ink. To choose other ends, add --pixels {as_it_is} (in Python, pixels=)."
+        )
+    pictures = raw.pictures if raw.pictures and pixels.pictures != "whole" else pixels.pictures
+    return replace(pixels, transposed=given.transposed if given else raw.on_their_side, flat=flat, pictures=pictures)
+
+
+def _count_first(array: Array, raw: Raw) -> Array:
+    """MATLAB's files, such as SVHN's, count their images along the last axis. The number of labels shows it."""
+    if raw.labels is None or array.ndim < 2:
+        return array
+    counts = np.shape(raw.labels)
+    if len(array) not in counts and array.shape[-1] in counts and array.shape[-1] > 1:
+        return np.moveaxis(array, -1, 0)
+    return array

@@ -1,13 +1,14 @@
 """Other people's labels, brought to ours: one spelling for each class, and nothing that is no class."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mnistnn.core import limits
-from mnistnn.core.errors import MnistnnError
+from mnistnn.core.errors import MnistnnError, listing, warn
 from mnistnn.nn.layers import Array
 
 # What NumPy, pandas and spreadsheets write where a value is missing.
@@ -22,7 +23,7 @@ def find_classes(
 
     `place` says where a label stands. `trusted` labels are all meant as classes, even `nan`.
     """
-    given = _one_each(np.asarray(labels), origin)
+    given = _one_each(np.asarray(labels), count, origin)
     if len(given) != count:
         raise MnistnnError(f"{origin} has {count:,} images and {len(given):,} labels. Give one label for each image.")
     distinct, inverse = np.unique(given, return_inverse=True)
@@ -33,11 +34,12 @@ def find_classes(
     spelt = [class_name(label) for label in distinct.tolist()]
     if len({unpadded(name) for name in spelt}) < len(set(spelt)):  # 01 beside 1
         spelt = [unpadded(name) for name in spelt]
-    for image in np.flatnonzero(_no_class(spelt)[inverse] & (not trusted))[:1]:
+    for image in np.flatnonzero(_no_class(spelt)[inverse] & (not trusted))[:1].tolist():
         where = place(image) if place else f"{origin}, image {image + 1:,}"
         name = spelt[inverse[image]]
         raise MnistnnError(f"{where}: {quoted(name)} is not a label. Give that image its class, or remove it.")
     classes = tuple(sorted(set(spelt), key=natural_order))
+    _remark_on_case(classes, origin)
     position = {name: index for index, name in enumerate(classes)}
     return np.array([position[name] for name in spelt], np.int16)[inverse], classes
 
@@ -72,29 +74,50 @@ def quoted(cell: str) -> str:
     return f"`{cell[:20]}`" if cell else "an empty cell"
 
 
-def _one_each(labels: Array, origin: object) -> Array:
+def _one_each(labels: Array, count: int, origin: object) -> Array:
+    if labels.ndim == 3 and labels.shape[2] == 1:  # one-hot columns, as in Nielsen's book
+        labels = labels[..., 0]
     if labels.ndim == 2 and labels.size:
-        if 1 in labels.shape and not is_one_hot(labels):
-            labels = labels.ravel()
-        elif is_one_hot(labels):
-            labels = labels.argmax(axis=1)
+        labels = _from_table(labels, count)
     if labels.ndim != 1 or labels.dtype.kind not in "buifSUOT":
         raise MnistnnError(
             f"{origin} has labels of the shape {labels.shape} and type {labels.dtype}. "
             "Give one number or name for each image, or one-hot rows with one mark each."
         )
     if labels.dtype.kind in "OT":
-        texts = ("" if label is None else label if isinstance(label, str) else class_name(label) for label in labels)
-        return np.array([text[: limits.LABEL_LENGTH + 1] for text in texts])
+        return np.array([_as_text(label)[: limits.LABEL_LENGTH + 1] for label in labels])
     return labels
+
+
+def _from_table(labels: Array, count: int) -> Array:
+    """One row or column of labels, or one-hot marks."""
+    if len(labels) != count == labels.shape[1]:
+        labels = labels.T
+    if is_one_hot(labels):
+        return np.asarray(labels.argmax(axis=1))
+    return labels.ravel() if 1 in labels.shape else labels
+
+
+def _as_text(label: object) -> str:
+    if label is None:
+        return ""
+    return label if isinstance(label, str) else class_name(label)
 
 
 def _no_class(names: list[str]) -> Array:
     """Which of these distinct labels stand for a missing one, or are too long to be one."""
-    others = [name for name in names if name.casefold() not in _MISSING_AMONG_NUMBERS and not _MISSING.fullmatch(name)]
-    numbers = bool(others) and all(name.lstrip("-").isdecimal() for name in others)
-    capitals = all(name.isupper() and len(name) < 4 for name in others)  # R writes NA, but so do KA, NA and MA
-    missing = {name for name in names if (numbers or (name == "NA" and not capitals)) and name not in others}
-    return np.array(
-        [name in missing or bool(_MISSING.fullmatch(name)) or len(name) > limits.LABEL_LENGTH for name in names]
-    )
+    missing = {name for name in names if _MISSING.fullmatch(name) or len(name) > limits.LABEL_LENGTH}
+    doubtful = {name for name in names if name.casefold() in _MISSING_AMONG_NUMBERS}
+    sure = set(names) - missing - doubtful
+    if sure and all(name.lstrip("-").isdecimal() for name in sure):
+        missing |= doubtful
+    elif not all(re.fullmatch("[A-Z]{1,3}", name) for name in sure):  # R writes NA, but so do KA, NA and MA
+        missing.add("NA")
+    return np.array([name in missing for name in names])
+
+
+def _remark_on_case(classes: tuple[str, ...], origin: object) -> None:
+    """The letters a and A differ, but `zero` and `ZERO` are probably one class that was typed in two ways."""
+    spellings = Counter(name.casefold() for name in classes if len(name) > 1)
+    if alike := [name for name in classes if spellings[name.casefold()] > 1]:
+        warn(f"{origin}: {listing(alike)} are separate classes. If only their case differs, spell them alike.")

@@ -1,39 +1,58 @@
 """Finds the data set that a `--data` argument stands for."""
 
+import math
 import os
+from collections.abc import Sequence
 from pathlib import Path, PurePath
 
-from mnistnn.core.errors import MnistnnError, listing, suggestion
-from mnistnn.data.array_sets import ArrayFile, Arrays, labels_beside
+import numpy as np
+
+from mnistnn.core.data_choice import DataChoice, Labelling
+from mnistnn.core.errors import MnistnnError, listing, suggestion, warn
+from mnistnn.data.array_file import ArrayFile
+from mnistnn.data.array_sets import Arrays, labels_beside
 from mnistnn.data.catalogue import CATALOGUE, DEBIAN_FASHION, PACKAGED_MNIST, cache_folder
 from mnistnn.data.dataset import Dataset
 from mnistnn.data.file_kinds import Listing, files_in_folder, files_in_zip, kind_of
-from mnistnn.data.intake import Reader, convert
+from mnistnn.data.intake import Reader, Wanted, take_in
 from mnistnn.images.pixels import PixelRange, given_format
 from mnistnn.images.stats import ImageStats
 from mnistnn.nn.layers import Array
-lazy from mnistnn.data.picture_folders import picture_readers, without_pictures
+lazy from mnistnn.data.picture_labels import refuse_list_of_pictures
+lazy from mnistnn.data.picture_layout import picture_readers, without_pictures
 
 _TABLES = ".csv", ".tsv", ".tab", ".txt", ".gz", ".xlsx", ".xls", ".arff", ".mat", ".parquet", ".npz"
 
 
+def open_data(choice: DataChoice, stats: ImageStats | None = None) -> Dataset:
+    source = choice.source
+    labelling = choice.labelling
+    assert source is not None
+    wanted = Wanted(stats, given_format(choice.pixels))
+    path = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib would refuse a file named ~x.csv)
+    name = source.lower() if isinstance(source, str) else ""
+    if name in CATALOGUE and (name == source or not path.exists()) and not labelling:
+        return Dataset.from_readers(name, _published(name), wanted, labelling)
+    readers = _readers_at(path, labelling)
+    tables = tuple(str(Path(table).resolve()) for table in labelling.tables)
+    return Dataset.from_readers(str(path.resolve()), readers, wanted, Labelling(tables, labelling.pattern))
+
+
 def load_data(
-    source: str | Path = "mnist", stats: ImageStats | None = None, *, pixels: PixelRange | None = None
+    source: str | Path = "mnist",
+    stats: ImageStats | None = None,
+    *,
+    pixels: PixelRange | None = None,
+    labels: str | Path | Sequence[str | Path] = (),
+    label_pattern: str | None = None,
 ) -> Dataset:
     """A data set by name, or from a file, folder or zip of tables, arrays or pictures.
 
-    With a model's `stats`, the images are read as its own were. `pixels` gives their background and full ink.
+    With a model's `stats`, the images are read as that model reads them. `pixels` gives their background and full
+    ink. Pictures that lie in no folder of their class get their labels from tables, or from a part of their names.
     """
-    path = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib would refuse a file named ~x.csv)
-    if isinstance(source, str) and (source in CATALOGUE or (source.lower() in CATALOGUE and not path.exists())):
-        return Dataset.from_readers(source.lower(), _published(source.lower()), pixels, stats)
-    files = _files_at(path)
-    readers = _in_file(path) if files is None else _in_folder(path, files, stats, keep=pixels is not None)
-    # Weights files remember their source and get passed on, so the user's own name stays out of it.
-    whole = path.resolve()
-    home = Path.home().resolve()
-    name = "~" / whole.relative_to(home) if home.name and whole.is_relative_to(home) else whole
-    return Dataset.from_readers(str(name), readers, pixels, stats)
+    tables = [labels] if isinstance(labels, str | Path) else labels
+    return open_data(DataChoice(source, pixels, Labelling(tuple(map(str, tables)), label_pattern)), stats)
 
 
 def holds_rows(path: Path) -> bool:
@@ -46,12 +65,27 @@ def holds_rows(path: Path) -> bool:
 
 def read_unlabelled(path: Path, stats: ImageStats, pixels: PixelRange | None = None) -> tuple[Array, list[str] | None]:
     """For a model to answer: the images in a table or a file of one array, and the table's own ids for them."""
-    found = _arrays_in(path).images
+    arrays = _arrays_in(path)
+    found = arrays.images or [
+        array for array in arrays.found if array.shape in (stats.shape, (math.prod(stats.shape),))
+    ]
     if len(found) != 1:
         held = f"several arrays of images ({listing(each.name.stem for each in found)})" if found else "no images"
         raise MnistnnError(f"{path} holds {held}. Give a file with just one.")
-    raw = found[0].read()
-    return convert(raw, None if pixels is None else given_format(pixels), stats)[0], raw.ids
+    wanted = Wanted(stats, given_format(pixels))
+    raw = found[0].read(wanted)
+    if np.shape(raw.values) in (stats.shape, (math.prod(stats.shape),)):  # one image alone
+        raw = raw._replace(values=np.asarray(raw.values)[np.newaxis])
+    return take_in(raw, wanted)[0], raw.ids
+
+
+def _readers_at(path: Path, labelling: Labelling) -> dict[str, Reader]:
+    files = _files_at(path)
+    if labelling:
+        if files is None or not (readers := picture_readers(path, files, labelling)):
+            raise MnistnnError(f"--labels and --label-pattern are for a folder or zip of pictures, and {path} is none.")
+        return readers
+    return _in_file(path) if files is None else _in_folder(path, files)
 
 
 def _published(name: str) -> dict[str, Reader]:
@@ -71,16 +105,22 @@ def _published(name: str) -> dict[str, Reader]:
 
 
 def _files_at(path: Path) -> Listing | None:
-    """Those in a folder or zip, or those whose names start so (`EMNIST/raw/emnist-letters`). None for one file."""
-    if path.is_file():
-        if kind_of(path) != "zip":
-            return None
-        members = files_in_zip(path)
-        return None if {name.suffix for name in members} == {".npy"} else members
+    """Those in a folder or zip. None for one file."""
     if path.is_dir():
         return files_in_folder(path)
+    if not path.is_file():
+        return _files_that_start_so(path)
+    if kind_of(path) != "zip":
+        return None
+    members = files_in_zip(path)
+    is_npz = {name.suffix for name in members} == {".npy"}
+    return None if is_npz else members
+
+
+def _files_that_start_so(path: Path) -> Listing:
+    """Such as `EMNIST/raw/emnist-letters`."""
     beside = sorted(path.parent.iterdir()) if path.parent.is_dir() else []
-    starts = tuple(path.name + mark for mark in "-_")
+    starts = (f"{path.name}-", f"{path.name}_")
     files: Listing = {PurePath(each.name): each for each in beside if each.name.startswith(starts) and each.is_file()}
     if len(files) < 2:
         hint = suggestion(str(path), CATALOGUE) or " Check --data."
@@ -88,22 +128,31 @@ def _files_at(path: Path) -> Listing | None:
     return files
 
 
-def _in_folder(path: Path, files: Listing, stats: ImageStats | None, keep: bool) -> dict[str, Reader]:
-    arrays = Arrays.among(others := without_pictures(files))
-    classes = {name.parent for name in files.keys() - others if len(name.parts) > 1}
-    by_pictures = not arrays.images or (len(classes) > 1 and all(each.kind != "idx" for each in arrays.images))
-    if readers := (by_pictures and picture_readers(path, files, stats, keep)) or arrays.readers(path):
+def _in_folder(path: Path, files: Listing) -> dict[str, Reader]:
+    """Where there are both pictures and arrays of images, the arrays win if they are named for a split."""
+    others = without_pictures(files)
+    arrays = Arrays.among(others)
+    folders = sorted({name.parent for name in files.keys() - others if len(name.parts) > 1})
+    if arrays.images and (len(folders) < 2 or any(each.split or each.kind == "idx" for each in arrays.images)):
+        if len(folders) > 1:
+            warn(f"{path}: read {arrays.images[0].name}, and not the pictures in {listing(folders, 5)}.")
+        return arrays.readers(path)
+    if readers := picture_readers(path, files, Labelling()):
+        if arrays.images:
+            warn(f"{path}: read the pictures, and not {arrays.images[0].name}. To read that, name it with --data.")
         return readers
-    hint = "".join(f" {fault}" for fault in list(arrays.faults.values())[:1])
+    hint = next(iter(arrays.faults.values()), None)
+    example = path / "7" / "a.png"
     raise MnistnnError(
-        f"{path} holds no tables or arrays of images, and no subfolders of pictures.{hint}"
-        + f" Put each class's pictures in a folder of its name, such as {path / '7' / 'a.png'}." * (not hint)
+        f"{path} holds no tables or arrays of images, and no pictures. "
+        + (str(hint) if hint else f"Put each class's pictures in a folder of its name, such as {example}.")
     )
 
 
 def _in_file(path: Path) -> dict[str, Reader]:
     arrays = _arrays_in(path)
     if not arrays.images:
+        arrays.refuse_objects()
         held = listing((f"{each.name.stem} {each.shape}" for each in arrays.found), 5) or "weights"
         raise MnistnnError(f"{path} holds {held}, but no images. Name their file, or save x_train and y_train.")
     if len(arrays.found) == 1:
@@ -118,5 +167,7 @@ def _arrays_in(path: Path) -> Arrays:
         raise fault
     for array in arrays.found:
         if array.kind == "text":  # named by the user, so its faults as a table are to be told
+            if not array.has_images:
+                refuse_list_of_pictures(path)
             array.has_images = True
     return arrays

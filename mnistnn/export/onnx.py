@@ -8,6 +8,7 @@ lazy from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from mnistnn.core.errors import MnistnnError, needing_extra
 from mnistnn.core.version import __version__
+from mnistnn.images.pixels import BYTES, PixelFormat
 from mnistnn.model.model import Model
 from mnistnn.nn import layers as nn
 from mnistnn.nn.batchnorm import EPSILON, BatchNorm
@@ -28,6 +29,8 @@ def to_onnx(model: Model) -> bytes:
     chain = _Chain()
     votes = model.size.votes
     classes = len(model.classes)
+    pixels = model.metadata.image_stats.pixels
+    chain.add_conversion(pixels)
     chain.add_layer(model.network)
     if isinstance(model.loss, CrossEntropy):
         chain.add("scores", "Softmax", axis=1)
@@ -42,7 +45,7 @@ def to_onnx(model: Model) -> bytes:
         [helper.make_tensor_value_info("pixels", TensorProto.FLOAT, ["N", 1, *model.metadata.image_stats.shape])],
         [helper.make_tensor_value_info("scores", TensorProto.FLOAT, ["N", classes])],
         chain.constants,
-        doc_string="Pixels run from 0 (background) to 255 (ink). The metadata's `classes` names the scores.",
+        doc_string=f"Takes images as the training data held them: {pixels}. The metadata's `classes` names the scores.",
     )
     exported = helper.make_model(
         graph,
@@ -51,7 +54,7 @@ def to_onnx(model: Model) -> bytes:
         producer_name="mnistnn",
         producer_version=__version__,
     )
-    helper.set_model_props(exported, {"classes": json.dumps(model.classes)})
+    helper.set_model_props(exported, {"classes": json.dumps(model.classes), "pixels": str(pixels.scale)})
     return bytes(exported.SerializeToString())
 
 
@@ -61,6 +64,17 @@ class _Chain:
     def __init__(self) -> None:
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
+
+    def add_conversion(self, pixels: PixelFormat) -> None:
+        """From the training data's values to the network's 0 to 255."""
+        if pixels.transposed:
+            self.add("input", "Transpose", perm=[0, 1, 3, 2])
+        if pixels.scale != BYTES:
+            self.add("input", "Sub", np.array(pixels.background, np.float32))
+            self.add("input", "Mul", np.array(255 / (pixels.ink - pixels.background)))
+            self.add("input", "Round")
+            self.add("input", "Max", np.array(0.0))
+            self.add("input", "Min", np.array(255.0))
 
     def add_layer(self, layer: nn.Layer) -> None:
         name = layer.name

@@ -125,7 +125,8 @@ def _look(grey: Array) -> tuple[Array, Array]:
 
 def _lines(cells: Array, angle: float) -> list[Line]:
     level = cells["middle"] * cmath.exp(-1j * angle)
-    spots = list(map(Spot, level.real.tolist(), level.real.tolist(), level.imag.tolist(), cells["height"].tolist()))
+    places = zip(level.tolist(), cells["height"].tolist(), strict=True)
+    spots = [Spot(middle.real, middle.real, middle.imag, height) for middle, height in places]
     lines = [_line(cells[chain], angle) for chain in chains(spots, follow=0.25, reach=_REACH, sizes=1.8)]
     # The clearer the page's best line, the less a doubtful one is worth reading.
     return [line for line in lines if line.probability > 0.75 * cells["probability"].max()]

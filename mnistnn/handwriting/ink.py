@@ -15,7 +15,7 @@ _FAINT = 12  # grey levels; anything fainter is the paper's grain
 
 
 def snapped(page: Page, box: Box, light: bool) -> Box:
-    """The recogniser's box is good to a tenth of its size. Each side moves to the ink's edge, if there is one that near."""
+    """The recogniser's box is good to a tenth of its size. Each side moves to the ink's edge, if one is near."""
     slack = _SLACK * (size := max(box[2] - box[0], box[3] - box[1], 1))
     around = box[0] - slack, box[1] - slack, box[2] + slack, box[3] + slack
     part, (left, top, right, bottom) = page.cut(around, min(_SIDE / size, 1))

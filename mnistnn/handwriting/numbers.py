@@ -28,7 +28,7 @@ def read_numbers(page: Page, stats: ImageStats, letters: bool = False) -> Readin
     for row in rows:
         numbers = []
         for word in row:
-            numbers += (own := list(_numbers_in(word, page, stats, letters)))
+            numbers += (own := list(numbers_in(word, page, stats, letters)))
             if not own:
                 probs = word.guesses.probs
                 complete *= 1 - float(np.prod(1 - probs[:, -1]) * probs[:, DIGITS].sum(axis=1).max())
@@ -38,7 +38,7 @@ def read_numbers(page: Page, stats: ImageStats, letters: bool = False) -> Readin
     return Reading(lines, complete, illegible or sum(doubts) > max(len(doubts) / 2, _MANY), angle)
 
 
-def _numbers_in(word: Word, page: Page, stats: ImageStats, letters: bool) -> Iterator[Number]:
+def numbers_in(word: Word, page: Page, stats: ImageStats, letters: bool = False) -> Iterator[Number]:
     """Letters and the sign = part a word. One digit among several letters is taken for a misread letter."""
     text = word.text.replace(LETTER, "0") if letters else _LABEL.sub(lambda label: "=" * len(label[0]), word.text)
     text = _UNIT.sub(LETTER, text)

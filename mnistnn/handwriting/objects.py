@@ -1,33 +1,15 @@
-"""Pictures that are not writing on a page: a photo of one thing, or an image that is prepared already."""
+"""A photo of one thing on a plain background, for a model of solid things such as Fashion-MNIST."""
 
 import numpy as np
 from PIL import Image
 lazy from scipy import ndimage
 
-from mnistnn.images.filters import border, centre_of_mass, ink_box
+from mnistnn.images.filters import border, ink_box
 from mnistnn.images.glyph import fitted, placed
 from mnistnn.images.stats import ImageStats
 from mnistnn.nn.layers import Array
 
 Prepared = tuple[Array, tuple[slice, slice]]  # the image for the network, and where in the picture it was
-
-
-def already_prepared(image: Image.Image, stats: ImageStats) -> Prepared | None:
-    """A data set's own image, saved as a picture or as its negative, goes to the network unchanged."""
-    if image.size[::-1] != stats.shape:
-        return None
-    grey = np.asarray(image.convert("L"))
-    for pixels in grey, ~grey:
-        if np.count_nonzero(border(pixels)) > (0.6 if stats.solid else 0.2) * len(border(pixels)):
-            continue
-        if not pixels.any():
-            return None
-        box = ink_box(pixels > 0)
-        extent = max(side.stop - side.start for side in box) - stats.extent * max(stats.shape)
-        off_centre = np.abs(np.array(centre_of_mass(pixels)) - np.array(stats.shape) / 2).max()
-        if stats.solid or (-2.5 < extent < 0.5 and (off_centre < 0.75 or stats.extent > 0.8)):
-            return pixels, box
-    return None
 
 
 def find_object(image: Image.Image, stats: ImageStats) -> Prepared | None:

@@ -5,88 +5,96 @@ from dataclasses import replace
 
 import numpy as np
 
-from mnistnn.core.errors import MnistnnError
 from mnistnn.handwriting.ink import all_ink, image_of, snapped
+from mnistnn.handwriting.inputs import kept_whole
 from mnistnn.handwriting.networks import packaged_model
-from mnistnn.handwriting.numbers import read_numbers
-from mnistnn.handwriting.objects import already_prepared, find_object
+from mnistnn.handwriting.numbers import numbers_in, read_numbers
+from mnistnn.handwriting.objects import find_object
 from mnistnn.handwriting.page import Page
 from mnistnn.handwriting.results import Number, Reading, Symbol
 from mnistnn.handwriting.words import find_words
+from mnistnn.images.changes import Changes
 from mnistnn.images.picture import Picture, PictureSource, open_picture
+from mnistnn.images.pixels import PixelFormat, PixelRange, given_format
 from mnistnn.images.stats import ImageStats
 from mnistnn.nn.layers import Array
 from mnistnn.parallel.threads import thread_pool
-lazy from mnistnn.model.model import PREPARED, Model
+lazy from mnistnn.model.model import Model, mean_probabilities
 
 Located = tuple[Array, list[int]]  # an image for a model, and its box in the picture
 
 
 def read_picture(
-    source: PictureSource | Picture, model: Model | Sequence[Model] | None = None, threads: int | None = None
+    source: PictureSource | Picture,
+    model: Model | Sequence[Model] | None = None,
+    threads: int | None = None,
+    *,
+    pixels: PixelRange | None = None,
 ) -> Reading:
     """Reads a file, a file's bytes or a Pillow image.
 
     The packaged networks find the symbols and read the signs. A model, if given, reads the digits;
-    several give the mean of their probabilities.
+    several give the mean of their probabilities. With `pixels`, the whole picture is one image on that scale.
     """
     models = [] if model is None else list(model) if isinstance(model, Sequence) else [model]
-    with thread_pool(threads) as pool:
-        return _read(Page(source if isinstance(source, Picture) else open_picture(source), pool), models)
+    picture = source if isinstance(source, Picture) else open_picture(source)
+    changes = Changes()
+    reading = read_counting_changes(picture, models, given_format(pixels), changes, threads)
+    changes.say("The picture", 1)
+    return reading
 
 
-def _read(page: Page, models: list[Model]) -> Reading:
+def read_counting_changes(
+    picture: Picture, models: Sequence[Model], given: PixelFormat | None, changes: Changes, threads: int | None
+) -> Reading:
     stats = models[0].metadata.image_stats if models else ImageStats()
-    if models and (kept := stats.as_trained(page.picture.image)) is not None:
-        return _one_symbol((kept, [0, 0, *page.picture.size]), models)
-    if (whole := _as_a_whole(page, stats)) or stats.solid:
-        return _one_symbol(whole, models or [packaged_model()])
-    if not models:
-        return read_numbers(page, stats)
-    digits_only = all(name.isdigit() for name in models[0].classes)
-    reading = read_numbers(page, stats, letters=not digits_only)
-    if not digits_only and not _side_by_side(reading.digits):
-        return _one_symbol(_all_ink(page, stats), models)
-    return _read_again(reading, models)
+    if (image := kept_whole(picture, stats, given, changes)) is not None:
+        return _one_symbol((image, [0, 0, *picture.size]), models or [packaged_model()])
+    with thread_pool(threads) as pool:
+        page = Page(picture, pool)
+        if not models:
+            return read_numbers(page, stats)
+        if stats.solid:
+            return _one_symbol(_object(page, stats), models)
+        reading = read_numbers(page, stats, letters=not stats.pixels.digits)
+        if not stats.pixels.digits and not _side_by_side(reading.digits):
+            return _one_symbol(_all_ink(page, stats), models)
+        return _read_again(reading, models)
 
 
 def read_images(images: Array, models: Sequence[Model], boxes: Sequence[list[int]] = ()) -> list[Symbol]:
     """One answer for each image that is ready for the models, such as a table's rows."""
-    classes = check_alike(models)
-    columns = [[model.classes.index(name) for name in classes] for model in models]
-    each = [model.probabilities(images, pixels=PREPARED)[:, own] for model, own in zip(models, columns, strict=True)]
     boxes = boxes or [[0, 0, images.shape[2], images.shape[1]]] * len(images)
     return [
-        Symbol.likeliest(probabilities, classes, box, image.view)
-        for probabilities, box, image in zip(np.mean(each, axis=0), boxes, images, strict=True)
+        Symbol.likeliest(probabilities, models[0].classes, box, image.view)
+        for probabilities, box, image in zip(mean_probabilities(models, images), boxes, images, strict=True)
     ]
 
 
-def single_image(page: Page, stats: ImageStats, digits: bool = True) -> Array | None:
-    """All the writing in a picture as one symbol, or None if there is none. Digits can be told from clutter."""
-    if (found := _as_a_whole(page, stats)) or stats.solid:
+def cropped_image(page: Page, stats: ImageStats) -> Array | None:
+    """For a picture that has one label: what `read_picture` gives the model, or None if it shows nothing.
+
+    Where that would be several digits, they are taken together as one.
+    """
+    if stats.solid:
+        found = _object(page, stats)
         return found[0] if found else None
-    words = [word for row in find_words(page)[0] for word in row if word.text.strip("_.,-")] if digits else []
+    rows = find_words(page)[0] if stats.pixels.digits else []
+    words = [word for row in rows for word in row if word.text.strip("_.,-")]
     if not words:
-        return found[0] if (found := _all_ink(page, stats)) else None
+        found = _all_ink(page, stats)
+        return found[0] if found else None
+    digits = [digit for word in words for number in numbers_in(word, page, stats) for digit in number.digits]
+    if len(digits) == 1:
+        return digits[0].image
     boxes = np.array([word.box for word in words])
     light = words[0].line.light
     box = *boxes[:, :2].min(axis=0).tolist(), *boxes[:, 2:].max(axis=0).tolist()
     return image_of(page, snapped(page, box, light), light, stats)
 
 
-def check_alike(models: Sequence[Model]) -> tuple[str, ...]:
-    """The classes of models that are to answer together."""
-    if len({(frozenset(model.classes), model.metadata.image_stats.shape) for model in models}) > 1:
-        raise MnistnnError("Models that answer together need the same classes and image size. Leave out the others.")
-    return models[0].classes
-
-
-def _as_a_whole(page: Page, stats: ImageStats) -> Located | None:
-    """For a picture that is no page of writing: a data set's own image, or a photo of one thing."""
-    image = page.picture.image
-    found = already_prepared(image, stats) if image.size == page.picture.size else None
-    if not (found := found or (find_object(image, stats) if stats.solid else None)):
+def _object(page: Page, stats: ImageStats) -> Located | None:
+    if not (found := find_object(page.picture.image, stats)):
         return None
     pixels, (rows, columns) = found
     return pixels, page.in_original((columns.start, rows.start, columns.stop, rows.stop))

@@ -50,6 +50,10 @@ class Number:
     complete: float = 1.0  # the probability that no symbol is missing
 
     @property
+    def digits(self) -> list[Symbol]:
+        return [symbol for symbol in self.symbols if not symbol.is_sign]
+
+    @property
     def text(self) -> str:
         """A space parts labels that are words."""
         labels = [symbol.label for symbol in self.symbols]

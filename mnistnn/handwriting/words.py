@@ -123,7 +123,7 @@ def _with_second_opinion(word: Word, page: Page) -> Word:
     stats = model.metadata.image_stats
     images = [image_of(page, snapped(page, box, light), light, stats) for box in boxes[places].tolist()]
     # It gives each digit about a tenth when shown something else, which then changes nothing.
-    probs[places, DIGITS] *= 10 * model.probabilities(images, 1, pixels=(0, 255))
+    probs[places, DIGITS] *= 10 * model.calibrated(np.array(images), threads=1)
     probs[places, -1] /= 10  # nobody shows a reader of numbers one letter
     return _word(Guesses(probs / probs.sum(axis=1, keepdims=True), boxes), word.line)
 

@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from mnistnn.images.pixels import border_of
+from mnistnn.images.shapes import border_of
 from mnistnn.nn.layers import Array
 
 

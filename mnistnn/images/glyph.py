@@ -8,7 +8,7 @@ from mnistnn.images.stats import ImageStats, stroke_width
 from mnistnn.nn.layers import Array
 
 _WORKING_SIDE = 64  # strokes are thickened at this size, where one pixel is a fine enough step
-_STROKE_CORE = 0.8  # the rest of a stats's stroke width is the grey edge that shrinking adds
+_STROKE_CORE = 0.8  # the rest of the images' stroke width is the grey edge that shrinking adds
 
 
 def to_glyph(ink: Array, stats: ImageStats) -> Array:
@@ -30,7 +30,7 @@ def to_glyph(ink: Array, stats: ImageStats) -> Array:
 
 
 def fitted(image: Array, stats: ImageStats) -> Array:
-    """Scaled, in proportion, to the extent of the stats's images."""
+    """Scaled, in proportion, to the extent of the training images."""
     height, width = image.shape
     scale = min(stats.extent * max(stats.shape) / max(height, width), stats.shape[0] / height, stats.shape[1] / width)
     return resized(image, height * scale, width * scale, Image.Resampling.HAMMING)

@@ -1,4 +1,4 @@
-"""Opening a picture as a viewer shows it: upright, opaque, 8 bits deep, and no larger than needed."""
+"""Opening a picture as a viewer shows it: upright, opaque, and no larger than needed."""
 
 import io
 import math
@@ -22,6 +22,7 @@ PictureSource = str | Path | bytes | Image.Image
 PIXELS = 3_000_000  # a picture is shrunk to about this many, unless its writing proves too small
 _USUAL = ".png", ".jpg", ".jpeg", ".heic", ".heif"
 _NO_PICTURES = "EPS", "MPEG", "HDF5", "GRIB", "BUFR", "WMF"  # Pillow knows these, but cannot read them by itself
+_QUARTER_TURNS = 5, 6, 7, 8  # among the EXIF orientations
 _LIFTING = threading.Lock()
 _HEIC_BRANDS = b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx"
 
@@ -32,6 +33,7 @@ class Picture:
     size: tuple[int, int]  # the width and height of the upright original
     source: PictureSource
     frame: int = 0
+    deep: Image.Image | None = None  # of mode F: its own values, if it has more than 8 bits
 
     def reopened(self, pixels: int) -> Picture:
         """With more of the original's detail, if it has any."""
@@ -44,19 +46,6 @@ def is_picture(path: Path) -> bool:
         return True
     kind = Image.registered_extensions().get(suffix)
     return kind in Image.OPEN and kind not in _NO_PICTURES
-
-
-def files_in(folder: Path) -> list[Path]:
-    """At any depth, leaving out what is hidden and what archivers add."""
-    found = []
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith(".") or path.name == "__MACOSX":
-            continue
-        if not path.is_dir():
-            found.append(path)
-        elif not (path.is_symlink() and folder.resolve().is_relative_to(path.resolve())):
-            found += files_in(path)
-    return found
 
 
 def page_frames(source: Path | bytes, suffix: str) -> list[int]:
@@ -87,7 +76,17 @@ def open_picture(source: PictureSource, pixels: int = PIXELS, frame: int = 0) ->
     if orientation != 1:
         small.getexif()[ExifTags.Base.Orientation] = orientation
         ImageOps.exif_transpose(small, in_place=True)
-    return Picture(small, (height, width) if orientation in (5, 6, 7, 8) else (width, height), source, frame)
+    size = (height, width) if orientation in _QUARTER_TURNS else (width, height)
+    if small.mode == "F":
+        return Picture(_stretched(small), size, source, frame, deep=small)
+    return Picture(small, size, source, frame)
+
+
+def _stretched(deep: Image.Image) -> Image.Image:
+    """To look at. A deep file does not say how much of its range it uses: 12 bits of the 16 are common."""
+    values = np.nan_to_num(np.asarray(deep), posinf=0, neginf=0).astype(np.float64)
+    values -= min(values.min(), 0)
+    return Image.fromarray(np.rint(values * 255 / (values.max() or 1)).astype(np.uint8))
 
 
 @contextmanager
@@ -135,12 +134,9 @@ def _identified(file: IO[bytes], name: object) -> Image.Image:
 
 
 def _flattened(image: Image.Image, shrink: int) -> Image.Image:
-    """As L or RGB, smaller by a whole factor, with nothing transparent."""
+    """As L, RGB or F, smaller by a whole factor, with nothing transparent."""
     if image.mode.startswith(("I", "F")):
-        # Such a file does not say how much of its range it uses: 12 bits of the 16 are common.
-        deep = np.nan_to_num(np.asarray(image.convert("F").reduce(shrink)), posinf=0, neginf=0)
-        deep = deep.astype(np.float64) - min(deep.min(), 0)
-        return Image.fromarray(np.rint(deep * 255 / (deep.max() or 1)).astype(np.uint8))
+        return image.convert("F").reduce(shrink)
     mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
     small = (image if image.mode == mode else image.convert(mode)).reduce(shrink)
     small.info.clear()

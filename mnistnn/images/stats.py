@@ -4,14 +4,19 @@ from typing import Annotated
 
 import msgspec
 import numpy as np
-lazy from PIL import Image
+from msgspec.structs import replace
 
-from mnistnn.images.pixel_detection import recognise
-from mnistnn.images.pixels import PixelFormat, median, scattered
+from mnistnn.images.pixels import PixelFormat
+from mnistnn.images.shapes import median, scattered
 from mnistnn.nn.layers import Array
 
 Side = Annotated[int, msgspec.Meta(ge=1, le=4096)]
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+_INK = 80  # of 255: a pixel above this belongs to a stroke
+_TRACE = 10  # and above this, to anything at all
+_FILLS_THE_FRAME = 0.9  # an extent
+_SOLID = 0.58  # of its own box: writing fills less
 
 
 class ImageStats(msgspec.Struct, frozen=True):
@@ -20,48 +25,29 @@ class ImageStats(msgspec.Struct, frozen=True):
     shape: tuple[Side, Side] = (28, 28)
     extent: Fraction = 20 / 28  # the longer side of the ink's box, as a share of the image's
     stroke: Fraction = 0.14  # the width of a stroke, as a share of that side; 1 for solid things
-    pixels: PixelFormat | None = None  # how their source had them; not in weights format 1
+    pixels: PixelFormat = PixelFormat()  # how their source had them
 
     @property
     def solid(self) -> bool:
         """Whether the images show things that fill the frame, as Fashion-MNIST's do, rather than writing."""
-        return self.extent > 0.9 and self.stroke > 0.2
-
-    @property
-    def pixel_format(self) -> PixelFormat:
-        return self.pixels or (PixelFormat(levels=None, uniform=False) if self.solid else PixelFormat())
-
-    def as_trained(self, picture: Image.Image) -> Array | None:
-        """The picture as an image for the network, if training pictures like it were kept whole.
-
-        None for a picture in which the reader is to find the writing.
-        """
-        kind = self.pixel_format.pictures
-        if kind == "writing" or (kind == "same size" and picture.size[::-1] != self.shape):
-            return None
-        values = shrunk(picture, self.shape)[None]
-        image: Array = recognise(values, self.pixel_format, "The picture", many=False).convert(values)[0]
-        return image
+        return self.extent > _FILLS_THE_FRAME and self.stroke > 0.2
 
     @classmethod
-    def of(cls, images: Array) -> ImageStats:
+    def of(cls, images: Array, pixels: PixelFormat | None = None) -> ImageStats:
         """Measured on a few hundred of the images."""
-        sample = scattered(images, 256)
-        shape = (images.shape[1], images.shape[2])
-        if not len(sample := sample[(sample > 80).any(axis=(1, 2))]):
-            return cls(shape)
-        ink = sample > 80
-        anything = sample > 10
-        longer = _spans(ink).max(axis=0)
-        extent = int(median(longer)) / max(shape)
-        if extent > 0.9 and median(anything.sum(axis=(1, 2)) / _spans(anything).prod(axis=0)) > 0.58:
-            return cls(shape, extent, 1.0)
-        return cls(shape, extent, round(float(median(stroke_width(ink) / longer)), 3))
-
-
-def shrunk(picture: Image.Image, shape: tuple[int, int]) -> Array:
-    """The whole picture in grey, at that height and width."""
-    return np.asarray(picture.convert("L").resize(shape[::-1]))
+        stats = cls((images.shape[1], images.shape[2]), pixels=pixels or PixelFormat())
+        sample = scattered(np.asarray(images), 256)
+        sample = sample[(sample > _INK).any(axis=(1, 2))]
+        if not len(sample):
+            return stats
+        ink = sample > _INK
+        longer_sides = _spans(ink).max(axis=0)
+        extent = int(median(longer_sides)) / max(stats.shape)
+        anything = sample > _TRACE
+        filled = median(anything.sum(axis=(1, 2)) / _spans(anything).prod(axis=0))
+        if extent > _FILLS_THE_FRAME and filled > _SOLID:
+            return replace(stats, extent=extent, stroke=1.0)
+        return replace(stats, extent=extent, stroke=round(float(median(stroke_width(ink) / longer_sides)), 3))
 
 
 def stroke_width(ink: Array) -> Array:

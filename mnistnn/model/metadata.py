@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Meta, field
 
 from mnistnn.core import limits
+from mnistnn.core.data_choice import Labelling
 from mnistnn.core.wording import counted, file_name
 from mnistnn.images.stats import ImageStats
 from mnistnn.model.recipe import Recipe
@@ -42,6 +43,7 @@ class Metadata(msgspec.Struct, frozen=True, kw_only=True):
     recipe: Recipe
     classes: Annotated[tuple[str, ...], Meta(min_length=2, max_length=limits.CLASSES)]
     source: str
+    labelling: Labelling = field(default_factory=Labelling)
     image_stats: ImageStats = field(name="style")
     seed: Annotated[int, Meta(ge=0)] | None = None
     history: tuple[Point, ...] = ()

@@ -11,8 +11,10 @@ from numpy.typing import ArrayLike
 
 from mnistnn.core.errors import MnistnnError, listing
 from mnistnn.core.tabular import html_table, text_table
-from mnistnn.images.pixel_detection import MANY, recognise, rows_are_transposed
-from mnistnn.images.pixels import PixelRange, as_array, as_grey, check_finite, given_format, is_converted, numbered
+from mnistnn.images.changes import Changes
+from mnistnn.images.conversion import convert, convert_as_given
+from mnistnn.images.pixels import BYTES, Images, PixelRange, given_format, numbered
+from mnistnn.images.shapes import as_array, as_grey, transposed
 from mnistnn.model import weights
 from mnistnn.model.builder import Builder, Size
 from mnistnn.model.layer_specs import walk
@@ -23,7 +25,6 @@ from mnistnn.nn.losses import CrossEntropy, SquaredError, softmax
 from mnistnn.nn.sequential import Sequential
 from mnistnn.parallel.threads import thread_pool
 
-PREPARED = 0, 255  # the pixels of a `Split`, which need no recognising
 PACKAGED_NAME = "handwriting"
 PACKAGED = Path(__file__).parents[1] / "handwriting" / "model.npz"
 
@@ -50,7 +51,7 @@ class Model:
     def _layer_rows(self) -> list[list[str]]:
         rows = [["layer", "does", "output", "weights"]]
         parameters = self.network.parameters
-        traced = self.trace(np.zeros(self.metadata.image_stats.shape, np.uint8), pixels=PREPARED)
+        traced = self.activations(np.zeros(self.metadata.image_stats.shape, np.uint8))
         for name, description in self.describe_layers().items():
             count = sum(array.size for key, array in parameters.items() if key.startswith(f"{name}."))
             rows.append([name, description, "×".join(map(str, traced[name].shape)), f"{count:,}"])
@@ -70,41 +71,96 @@ class Model:
     def classes(self) -> tuple[str, ...]:
         return self.metadata.classes
 
-    def scores(self, images: ArrayLike, threads: int | None = None, *, pixels: PixelRange | None = None) -> Array:
-        """(images, classes): softmax probabilities, or the plain outputs under squared error."""
-        return self._answer(self.prepare(images, pixels), threads, lambda votes: votes.mean(axis=1))
-
-    def votes(self, images: ArrayLike, threads: int | None = None) -> Array:
-        """(images, votes, classes), for prepared images: each map's scores after `separate-maps`, or one vote."""
-        return self._answer(self.prepare(images, PREPARED), threads, lambda votes: votes)
-
-    def positions(self, images: ArrayLike, threads: int | None = None) -> Array:
-        """(images,), for prepared images: the answers, as positions in `classes`."""
-        images = self.prepare(images, PREPARED)
-        return self._answer(images, threads, lambda votes: votes.sum(axis=1).argmax(axis=1).astype(np.int16))
+    # For users: these take images in any form, and `prepare` them.
 
     def predict(self, images: ArrayLike, threads: int | None = None, *, pixels: PixelRange | None = None) -> Array:
         """(images,): the answers, as numbers if the classes are whole numbers, and otherwise as their names."""
         answers: Array = class_values(self.classes)[self.positions(self.prepare(images, pixels), threads)]
         return answers
 
+    def scores(self, images: ArrayLike, threads: int | None = None, *, pixels: PixelRange | None = None) -> Array:
+        """(images, classes): softmax probabilities, or the plain outputs under squared error."""
+        return self.mean_votes(self.prepare(images, pixels), threads)
+
     def probabilities(
         self, images: ArrayLike, threads: int | None = None, *, pixels: PixelRange | None = None
     ) -> Array:
         """(images, classes): calibrated, so that answers given at 0.9 are right about 9 times in 10."""
-        images = self.prepare(images, pixels)
-        temperature = self.metadata.temperature
-        return self._answer(images, threads, lambda votes: apply_temperature(votes.mean(axis=1), temperature))
+        return self.calibrated(self.prepare(images, pixels), threads)
 
     def trace(self, image: ArrayLike, *, pixels: PixelRange | None = None) -> dict[str, Array]:
-        """One image's activations, by layer name.
+        """One image's `activations`. For several images, each array gets a first axis that counts them."""
+        traces = [self.activations(each) for each in self.prepare(image, pixels)]
+        if not traces:
+            raise MnistnnError("The array holds no image to trace.")
+        if len(traces) == 1:
+            return traces[0]
+        return {name: np.array([trace[name] for trace in traces]) for name in traces[0]}
 
-        Maps are (channels, height, width) and vectors (features,). After `separate-maps` they are
-        (votes, features).
+    def prepare(self, images: ArrayLike, pixels: PixelRange | None = None) -> Array:
+        """(images, height, width) of bytes, as the network gets them, from one image or many.
+
+        `pixels` gives their background and full ink. Without it, see `images.conversion`.
         """
+        origin = "The array"
+        known = self.metadata.image_stats.pixels
+        given = given_format(pixels)
+        array, is_flat = self._with_count_first(as_array(images, origin))
+        if not len(array):
+            return np.empty((0, *self.metadata.image_stats.shape), np.uint8)
+        changes = Changes()
+        values = as_grey(array, origin, changes)
+        self.check_shape(values.shape[1:], origin)
+        is_converted = isinstance(images, Images)
+        if given:
+            converted = convert_as_given(values, given, numbered(origin))
+        else:
+            converted = convert(values, known, numbered(origin), changes, is_converted)
+        changes.say(origin, len(values), BYTES if is_converted else known.scale)
+        on_their_side = given.transposed if given else known.turns(is_flat) and not is_converted
+        return transposed(converted) if on_their_side else converted
+
+    def _with_count_first(self, array: Array) -> tuple[Array, bool]:
+        """With an axis that counts the images even if there is one; and whether each was a flat row or column."""
+        shape = self.metadata.image_stats.shape
+        size = math.prod(shape)
+        if array.shape == shape or (array.ndim == 3 and array.shape[:2] == shape != array.shape[1:]):
+            return array[np.newaxis], False
+        if array.shape in ((size,), (size, 1)) or array.shape[1:] in ((size,), (size, 1)):
+            return array.reshape(-1, *shape), True
+        return array, False
+
+    # For the package: these take the network's own bytes, (images, height, width), and change nothing.
+
+    def votes(self, inputs: Array, threads: int | None = None) -> Array:
+        """(images, votes, classes): each map's scores after `separate-maps`, or else one vote."""
+        return self._answer(inputs, threads, lambda votes: votes)
+
+    def mean_votes(self, inputs: Array, threads: int | None = None) -> Array:
+        """(images, classes)."""
+        return self._answer(inputs, threads, lambda votes: votes.mean(axis=1))
+
+    def calibrated(self, inputs: Array, threads: int | None = None) -> Array:
+        """(images, classes) of probabilities."""
+        temperature = self.metadata.temperature
+        return self._answer(inputs, threads, lambda votes: apply_temperature(votes.mean(axis=1), temperature))
+
+    def positions(self, inputs: Array, threads: int | None = None) -> Array:
+        """(images,): the answers, as positions in `classes`."""
+        return self._answer(inputs, threads, lambda votes: votes.sum(axis=1).argmax(axis=1).astype(np.int16))
+
+    def activations(self, image: Array) -> dict[str, Array]:
+        """Of one image, by layer name.
+
+        Maps are (channels, height, width) and vectors (features,). After `separate-maps` they are (votes, features).
+        """
+        inputs = np.asarray(image).reshape(1, *self.metadata.image_stats.shape)
         traced = {}
-        for layer, y in self.network.trace(batch_last(self.prepare(image, pixels)[:1])):
-            traced[layer.name] = y[..., 0].swapaxes(0, 1) if y.ndim == 4 else y[:, 0] if y.shape[1] == 1 else y.T
+        for layer, y in self.network.trace(batch_last(inputs)):
+            if y.ndim == 4:
+                traced[layer.name] = y[..., 0].swapaxes(0, 1)
+            else:
+                traced[layer.name] = y[:, 0] if y.shape[1] == 1 else y.T
         return traced
 
     def in_float64(self) -> Model:
@@ -123,35 +179,9 @@ class Model:
             theirs, ours = ("x".join(map(str, size)) for size in (shape, self.metadata.image_stats.shape))
             raise MnistnnError(f"{origin} has images of {theirs}, but the model reads {ours}. Train one on this data.")
 
-    def prepare(self, images: ArrayLike, pixels: PixelRange | None = None) -> Array:
-        """(images, height, width) of uint8, as the network gets them, from one image or many.
-
-        They are read as the training images were, unless `pixels` gives their background and full ink.
-        """
-        array = as_array(images, "The array")
-        stats = self.metadata.image_stats
-        flat = array.ndim in (1, 2) and array.shape[-1] == math.prod(stats.shape)
-        if flat or array.shape == stats.shape:
-            array = array.reshape(-1, *stats.shape)
-        elif array.ndim == 3 and array.shape[:2] == stats.shape != array.shape[1:]:
-            array = array[None]  # one image, with its channels last
-        if array.shape == (0, *stats.shape):
-            return array
-        values = as_grey(array, "The array")
-        self.check_shape(values.shape[1:], "The array")
-        if pixels is not None:
-            check_finite(values, numbered("The array"))
-            found = given_format(pixels)
-            return found.upright(found.convert(values))
-        if is_converted(values):
-            return values
-        found = recognise(values, stats.pixel_format, "The array", len(values) >= MANY)
-        # Only flat rows can be the training file's own: a `Split` has its images upright.
-        on_their_side = flat and found.transposed and rows_are_transposed(values)
-        return found.upright(found.convert(values)) if on_their_side else found.convert(values)
-
     def _answer(self, pixels: Array, threads: int | None, summarise: Callable[[Array], Array]) -> Array:
         """Runs the network a micro-batch at a time, keeping only a summary of the votes."""
+        pixels = np.asarray(pixels)
         votes = self.size.votes
         classes = len(self.classes)
         size = 2 * self.size.micro_batch  # with no `backward` to keep values for, more images fit
@@ -190,6 +220,20 @@ def load_model(path: str | Path = PACKAGED_NAME) -> Model:
     weights.read_arrays(archive, model.network.arrays)
     model.seen = weights.read_seen(archive)
     return model
+
+
+def check_alike(models: Sequence[Model]) -> None:
+    """For models that are to answer together."""
+    if len({(frozenset(model.classes), model.metadata.image_stats.shape) for model in models}) > 1:
+        raise MnistnnError("Models that answer together need the same classes and image size. Leave out the others.")
+
+
+def mean_probabilities(models: Sequence[Model], inputs: Array) -> Array:
+    """(images, classes): the answer of an ensemble, in the order of the first model's classes."""
+    check_alike(models)
+    classes = models[0].classes
+    each = (model.calibrated(inputs)[:, [model.classes.index(name) for name in classes]] for model in models)
+    return np.asarray(sum(each) / len(models))
 
 
 def class_values(classes: Sequence[str]) -> Array:

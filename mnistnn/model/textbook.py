@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from mnistnn.core.errors import MnistnnError
+from mnistnn.images.shapes import square_side
 from mnistnn.images.stats import ImageStats
 from mnistnn.model.metadata import Metadata
 from mnistnn.model.model import Model, load_model
@@ -147,8 +148,8 @@ class NeuralNetwork:
             model.seen = self._loaded.seen
             model.network.arrays["input.offset"][...] = self._loaded.network.arrays["input.offset"]
         else:
-            side = math.isqrt(inputs)
-            stats = ImageStats((side, side) if side * side == inputs else (1, inputs))
+            side = square_side(inputs)
+            stats = ImageStats((side, side) if side else (1, inputs))
             recipe = load_recipe("book", hidden=hidden, lr=self.rate)
             classes = tuple(map(str, range(outputs)))
             model = Model(Metadata(recipe=recipe, classes=classes, source="mnist", image_stats=stats))

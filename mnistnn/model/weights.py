@@ -10,9 +10,11 @@ from mnistnn.core.array_files import Npz
 from mnistnn.core.errors import MnistnnError, listing
 from mnistnn.core.files import write_whole
 from mnistnn.model.metadata import Metadata
+from mnistnn.model.migration import migrated
 from mnistnn.nn.layers import Array
+lazy from mnistnn.model.foreign import foreign_kind
 
-FORMAT = 2  # format 1 differs only in lacking some keys, which have defaults
+FORMAT = 3  # `migration` brings the earlier ones up to it
 _METADATA_BYTES = 64 << 20
 _HOW_TO_IMPORT = """To import the textbook's two matrices, run this in Python:
     network = mnistnn.NeuralNetwork(784, 200, 10, 0.1)  # with your own sizes
@@ -47,7 +49,21 @@ def write_weights(
 def open_weights(path: Path) -> Npz:
     if path.suffix.lower() == ".npy" and path.is_file():
         raise MnistnnError(f"{path} is one array, not a weights file. {_HOW_TO_IMPORT}")
-    return Npz(path)
+    try:
+        archive = Npz(path)
+    except MnistnnError:
+        _refuse_foreign(path)
+        raise
+    if "mnistnn" not in archive.names:
+        _refuse_foreign(path)
+    return archive
+
+
+def _refuse_foreign(path: Path) -> None:
+    if kind := foreign_kind(path):
+        raise MnistnnError(
+            f"{path} is {kind}, which mnistnn does not read. Give the .npz file that `mnistnn train` wrote."
+        )
 
 
 def read_metadata(archive: Npz) -> Metadata:
@@ -62,7 +78,7 @@ def read_metadata(archive: Npz) -> Metadata:
         table = msgspec.json.decode(text, type=dict[str, Any])
         version = msgspec.convert(table.get("format"), int)
         if 1 <= version <= FORMAT:
-            return msgspec.convert(table, Metadata)
+            return msgspec.convert(table if version == FORMAT else migrated(table), Metadata)
     except (msgspec.DecodeError, MnistnnError, RecursionError, UnicodeError) as error:
         raise damaged(path, error) from None
     raise MnistnnError(f"{path} has format {version}; this release reads up to format {FORMAT}. Upgrade mnistnn.")

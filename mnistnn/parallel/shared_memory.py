@@ -127,7 +127,7 @@ class Buffer:
         self._next_array = self._first_array
         file = io.BytesIO()
         pickler = pickle.Pickler(file)
-        pickler.persistent_id = self._point_to  # type: ignore[method-assign, assignment]
+        pickler.persistent_id = self._point_to  # type: ignore[method-assign]
         pickler.dump(message)
         self._pickle[: file.tell()] = file.getbuffer()
         self._length[...] = file.tell()
@@ -135,7 +135,7 @@ class Buffer:
     def read(self) -> Any:
         """The message. Its arrays are not copied, so they last only until the next one is written."""
         unpickler = pickle.Unpickler(io.BytesIO(self._pickle[: self._length]))
-        unpickler.persistent_load = self._follow  # type: ignore[method-assign, assignment]
+        unpickler.persistent_load = self._follow  # type: ignore[method-assign]
         return unpickler.load()
 
     def _point_to(self, value: object) -> Pointer | None:

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 # Where Linux states a container's CPU quota and its period, in version 2 of control groups and in version 1.
 CGROUP = Path("/sys/fs/cgroup")
@@ -82,16 +82,24 @@ class _OneBlasThread:
         self._users = 0
 
     def __enter__(self) -> None:
-        with self._lock:
+        with self._lock, _from_any_thread():
             if not self._users:
                 self._limit = _prepare_process().limit(limits=1, user_api="blas")
             self._users += 1
 
     def __exit__(self, *error: object) -> None:
-        with self._lock:
+        with self._lock, _from_any_thread():
             self._users -= 1
             if not self._users:
                 self._limit.restore_original_limits()
+
+
+@contextmanager
+def _from_any_thread() -> Iterator[None]:
+    """threadpoolctl ignores every thread but the first that set a limit, and ours may be lifted by another."""
+    OpenBLASController.clear_controlling_thread(force=True)
+    yield
+    OpenBLASController.clear_controlling_thread(force=True)
 
 
 one_blas_thread = _OneBlasThread()

@@ -8,17 +8,17 @@ from typing import Literal
 
 import numpy as np
 
+from mnistnn.core.data_choice import DataChoice
 from mnistnn.core.errors import MnistnnError, listing, warn
 from mnistnn.core.tabular import html_table, text_table
 from mnistnn.data.dataset import Dataset, Split, renumber
-from mnistnn.data.sources import load_data
-from mnistnn.images.pixels import PixelRange
-from mnistnn.model.model import PREPARED, Model
+from mnistnn.data.sources import open_data
+from mnistnn.model.model import Model, mean_probabilities
 from mnistnn.nn.layers import Array
 from mnistnn.scoring.metrics import confusion_matrix, wilson_interval
 from mnistnn.scoring.mismatch import find_mismatch
 
-DataSource = str | Path | Dataset
+DataSource = str | Path | Dataset | DataChoice
 _ENSEMBLE_CHUNK = 8192
 
 
@@ -126,12 +126,21 @@ def evaluate(model: Model, data: DataSource | None = None, threads: int | None =
     return score(model, select_eval_set([model], data), threads)
 
 
-def open_source(model: Model, data: DataSource | None, pixels: PixelRange | None = None) -> Dataset:
-    """The data that the user named, or else the model's own."""
+def as_dataset(data: DataSource) -> Dataset:
+    """For no model in particular."""
     if isinstance(data, Dataset):
         return data
+    return open_data(data if isinstance(data, DataChoice) else DataChoice(data))
+
+
+def open_source(model: Model, data: DataSource | None) -> Dataset:
+    """The data that the user named, or else the model's own, to be read as the model reads it."""
+    if isinstance(data, Dataset):
+        return data
+    metadata = model.metadata
+    choice = data if isinstance(data, DataChoice) else DataChoice(data)
     try:
-        return load_data(data or model.metadata.source, model.metadata.image_stats, pixels=pixels)
+        return open_data(choice.or_else(metadata.source, metadata.labelling), metadata.image_stats)
     except MnistnnError as error:
         if data:
             raise
@@ -201,15 +210,7 @@ def score(model: Model, eval_set: EvalSet, threads: int | None = None) -> Evalua
 
 def score_ensemble(models: Sequence[Model], eval_set: EvalSet) -> Evaluation:
     """An ensemble: the answer is the class with the highest mean probability."""
-    classes = models[0].classes
-    if any(set(model.classes) != set(classes) for model in models):
-        raise MnistnnError("--ensemble needs models of the same classes. Leave out the ones that differ.")
-    columns = [[model.classes.index(name) for name in classes] for model in models]
-    answers = []
-    for start in range(0, len(eval_set.split), _ENSEMBLE_CHUNK):
-        images = eval_set.split.images[start : start + _ENSEMBLE_CHUNK]
-        each = [
-            model.probabilities(images, pixels=PREPARED)[:, order] for model, order in zip(models, columns, strict=True)
-        ]
-        answers.append(np.mean(each, axis=0).argmax(axis=1))
-    return Evaluation(eval_set, renumber(np.concatenate(answers), classes, eval_set.split.classes))
+    images = eval_set.split.images
+    chunks = np.array_split(images, 1 + len(images) // _ENSEMBLE_CHUNK)
+    answers = np.concatenate([mean_probabilities(models, chunk).argmax(axis=1) for chunk in chunks])
+    return Evaluation(eval_set, renumber(answers, models[0].classes, eval_set.split.classes))

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mnistnn.core.data_choice import DataChoice
 from mnistnn.core.errors import MnistnnError
 from mnistnn.data.dataset import Dataset
 from mnistnn.model.model import Model, load_model
-from mnistnn.scoring.evaluation import DataSource, Evaluation, open_source, score, select_eval_set
+from mnistnn.scoring.evaluation import Evaluation, open_source, score, select_eval_set
 from mnistnn.scoring.metrics import SIGNIFICANCE, PairedTest, paired_test
 
 
@@ -19,13 +20,13 @@ class Entry:
     model: Model | None = None
     result: Evaluation | None = None
     problem: MnistnnError | None = None  # why there is no result
-    twins: list[str] = field(default_factory=list)  # other files with the very same weights
+    same_weights: list[str] = field(default_factory=list)  # other files with the very same weights
     best: bool = False
     against_best: PairedTest | None = None  # None if it was scored on other images
     worse: bool = False  # by more than luck explains
 
 
-def score_files(paths: Sequence[Path], data: DataSource | None, pixels: str | None = None) -> list[Entry]:
+def score_files(paths: Sequence[Path], data: DataChoice) -> list[Entry]:
     entries = [Entry(str(path)) for path in paths]
     datasets: dict[object, Dataset] = {}
     by_weights: dict[bytes, list[Entry]] = {}
@@ -33,14 +34,14 @@ def score_files(paths: Sequence[Path], data: DataSource | None, pixels: str | No
         try:
             entry.model = model = load_model(path)
             by_weights.setdefault(_digest(model), []).append(entry)
-            key = data or model.metadata.source, model.metadata.image_stats
-            datasets[key] = dataset = datasets.get(key) or open_source(model, data, pixels)
+            key = data.or_else(model.metadata.source, model.metadata.labelling), model.metadata.image_stats
+            datasets[key] = dataset = datasets.get(key) or open_source(model, data)
             entry.result = score(model, select_eval_set([model], dataset, own=not data, quiet=True))
         except MnistnnError as error:
             entry.problem = error
     for same in by_weights.values():
         for entry in same:
-            entry.twins = [other.name for other in same if other is not entry]
+            entry.same_weights = [other.name for other in same if other is not entry]
     return entries
 
 

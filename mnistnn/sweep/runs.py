@@ -76,6 +76,7 @@ class Sweep:
         if not self.waiting:
             return
         split = self.dataset.train
+        labelling = self.dataset.labelling
         runs = self.waiting
         threads = 1 if dask else max(1, cores // len(runs))
         jobs = [
@@ -90,6 +91,7 @@ class Sweep:
         with closing(results):  # stops the workers, if a result cannot be saved
             for index, outcome, model in results:
                 if model:
+                    model.metadata = msgspec.structs.replace(model.metadata, labelling=labelling)
                     model.save(self.weights(runs[index][0]))
                 write_bytes(self._path(*runs[index]), msgspec.json.encode(outcome))
                 yield

@@ -27,7 +27,7 @@ def book_steps(plan: Plan, rng: np.random.Generator, pool: Pool) -> Generator[St
     """Yields after each chunk of images."""
     recipe = plan.model.metadata.recipe
     network = plan.model.network
-    images = plan.train.images
+    images = np.asarray(plan.train.images)
     order = _order(plan, rng)
     chunk_size = max(1, _CHUNK_PIXELS // images[0].size // book.BLOCK) * book.BLOCK
     is_distorted = recipe.augment != Augment()

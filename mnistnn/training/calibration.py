@@ -9,7 +9,7 @@ import numpy as np
 
 from mnistnn.data.augmentation import augment
 from mnistnn.data.dataset import Split
-from mnistnn.model.model import PREPARED, Model, apply_temperature
+from mnistnn.model.model import Model, apply_temperature
 from mnistnn.model.recipe import Augment
 from mnistnn.nn.layers import Array
 from mnistnn.training.plan import Plan
@@ -26,7 +26,7 @@ def calibrate(plan: Plan, train_twin: Callable[[Split], Model | None], threads: 
     train = plan.distinct
     if unseen := plan.validation or (plan.unused if plan.unused and len(plan.unused) >= _ENOUGH else None):
         unseen = unseen.subsample(10_000)
-        return fit_temperature(model.scores(unseen.images, threads, pixels=PREPARED), unseen.positions)
+        return fit_temperature(model.mean_votes(unseen.images, threads), unseen.positions)
     if _FOLDS <= len(train) < _MANY and (answers := _cross_validate(train, train_twin, threads)):
         return fit_temperature(*answers)
     # A network cannot learn this many images by heart, so slightly moved, they stand in for new ones.
@@ -34,7 +34,7 @@ def calibrate(plan: Plan, train_twin: Callable[[Split], Model | None], threads: 
     rng = np.random.default_rng(0)
     parts = np.array_split(some.images, -(-len(some) // 50))  # that fit in the cache
     moved = np.concatenate([np.rint(augment(part, _UNFAMILIAR, rng)).astype(np.uint8) for part in parts])
-    return fit_temperature(model.scores(moved, threads, pixels=PREPARED), some.positions)
+    return fit_temperature(model.mean_votes(moved, threads), some.positions)
 
 
 def _cross_validate(
@@ -51,7 +51,7 @@ def _cross_validate(
         rest = train.take(fold_of != fold)
         if not (len(aside) and len(rest) and (twin := train_twin(rest))):
             return None
-        scores.append(twin.scores(aside.images, threads, pixels=PREPARED))
+        scores.append(twin.mean_votes(aside.images, threads))
         labels.append(aside.positions)
     return np.concatenate(scores), np.concatenate(labels)
 

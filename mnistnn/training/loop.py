@@ -53,7 +53,7 @@ def train_loop(
 ) -> Iterator[Step]:
     """Yields after every update, so the caller can keep a record, or stop."""
     seen = 0
-    for batch in batches:
+    for batch in batches:  # gradient_fn is compute_gradients, or wraps it
         step = gradient_fn(network, loss, batch, rng)
         optimizer.step(step.gradients, lr_factor=schedule(seen + len(batch.labels) / 2))
         seen += len(batch.labels)

@@ -84,7 +84,7 @@ class Plan:
         for the layers that follow.
         """
         layers = self.model.network.layers
-        images = self.train.images
+        images = np.asarray(self.train.images)
         size = self.model.size
         cut = next((index + 1 for index, layer in enumerate(layers) if isinstance(layer, SeparateMaps)), None)
         if cut is None:
@@ -140,15 +140,23 @@ def make_plan(recipe: Recipe, dataset: Dataset, rng: np.random.Generator, start:
         if not len(train):
             raise MnistnnError(f"--validation {wanted.validation} leaves none of the images to train on.")
     if wanted.per_class:
-        train, others = train.first_per_class(wanted.per_class), train.subsample(1000)
+        others = train.subsample(1000)
+        train = train.first_per_class(wanted.per_class)
         unused = others.without(train.hashes)
 
     fitted = shrunk_to_fit(recipe, train.images.shape[1:])
     if start and fitted.layers != start.metadata.recipe.layers:
         fitted = recipe
-    stats = replace(start.metadata.image_stats if start else ImageStats.of(train.images), pixels=whole.pixels)
+    stats = whole.stats or ImageStats.of(whole.images)
+    if start:
+        stats = replace(start.metadata.image_stats, pixels=stats.pixels)
     metadata = Metadata(
-        recipe=fitted, classes=classes, source=dataset.source, image_stats=stats, trained_on=(whole.fingerprint,)
+        recipe=fitted,
+        classes=classes,
+        source=dataset.source,
+        labelling=dataset.labelling,
+        image_stats=stats,
+        trained_on=(whole.fingerprint,),
     )
     model = Model(metadata, rng)
     model.check_shape(train.images.shape[1:], dataset.source)

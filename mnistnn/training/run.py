@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from mnistnn.core.data_choice import DataChoice
 from mnistnn.core.errors import MnistnnError, warn
 from mnistnn.core.progress import notebook_progress_bar
 from mnistnn.data.dataset import Dataset, Split
-from mnistnn.data.sources import load_data
+from mnistnn.data.sources import open_data
 from mnistnn.images.pixels import PixelRange
 from mnistnn.model.metadata import Point, Run
-from mnistnn.model.model import PREPARED, Model
+from mnistnn.model.model import Model
 from mnistnn.model.recipe import Data, Recipe, load_recipe
 from mnistnn.parallel.pool import Pool
 from mnistnn.parallel.threads import one_blas_thread
@@ -67,18 +68,14 @@ class Training:
         **settings: Any,
     ) -> Training:
         """Fills in what was left out. With `start`, recipe and data default to that model's own."""
-        if start and recipe is None:
+        if recipe is None and start:
             recipe = start.metadata.recipe
-            if data is not None:  # the old choice of classes and images belongs to the old data
+            if data:  # the old choice of classes and images belongs to the old data
                 recipe = replace(recipe, data=Data())
         if not isinstance(recipe, Recipe):
             recipe = load_recipe(recipe or "book")
         recipe = recipe.changed(settings)
-        if not isinstance(data, Dataset):
-            source = data or (start.metadata if start else recipe.data).source
-            data = load_data(source, start.metadata.image_stats if start else None, pixels=pixels)
-        elif pixels is not None:
-            raise MnistnnError("This Dataset is read already. Give `pixels` to `load_data` or `from_arrays`.")
+        data = _training_data(data, pixels, recipe, start)
         rng = np.random.default_rng(seed)
         plan = make_plan(recipe.changed({"source": data.source}), data, rng, start)
         # Only a run from fresh weights can be replayed from its seed.
@@ -132,7 +129,7 @@ class Training:
         with np.errstate(all="ignore"):
             probe = self.plan.distinct.subsample(200)
             finite = all(np.isfinite(array).all() for array in self.model.network.arrays.values())
-            if not (finite and np.isfinite(self.model.scores(probe.images, self.threads, pixels=PREPARED)).all()):
+            if not (finite and np.isfinite(self.model.mean_votes(probe.images, self.threads)).all()):
                 raise self._diverged()
             findings = diagnose(self.model, probe, self.updates) if self.samples else []
             self._record(tuple(findings), temperature=calibrate(self.plan, train_twin, self.threads))
@@ -162,6 +159,17 @@ class Training:
             f"The loss has diverged after {self.samples:,} samples, so training stopped and nothing was "
             f"saved. Try a rate well below --lr {self.model.metadata.recipe.lr:g}, or a smaller --input-scale."
         )
+
+
+def _training_data(data: DataSource | None, pixels: PixelRange | None, recipe: Recipe, start: Model | None) -> Dataset:
+    if isinstance(data, Dataset):
+        if pixels is not None:
+            raise MnistnnError("This Dataset is read already. Give `pixels` to `load_data` or `from_arrays`.")
+        return data
+    choice = data if isinstance(data, DataChoice) else DataChoice(data, pixels)
+    if start:
+        return open_data(choice.or_else(start.metadata.source, start.metadata.labelling), start.metadata.image_stats)
+    return open_data(choice.or_else(recipe.data.source))
 
 
 def train(

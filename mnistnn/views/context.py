@@ -9,7 +9,7 @@ import numpy as np
 
 from mnistnn.core.errors import MnistnnError
 from mnistnn.core.wording import file_name
-from mnistnn.model.model import PREPARED, Model
+from mnistnn.model.model import Model
 from mnistnn.nn.layers import Array
 from mnistnn.scoring.evaluation import DataSource, EvalSet, Evaluation, score, select_eval_set
 from mnistnn.views.labels import class_list
@@ -63,9 +63,7 @@ class ViewContext:
         split = self.eval_set.split
         wrong = np.flatnonzero(~self.evaluation.right)
         chunks = np.array_split(wrong, len(wrong) // _MISTAKES_AT_ONCE + 1)
-        confidences = np.concatenate(
-            [self.model.probabilities(split.images[at], pixels=PREPARED).max(axis=1) for at in chunks]
-        )
+        confidences = np.concatenate([self.model.calibrated(split.images[at]).max(axis=1) for at in chunks])
         order = np.argsort(-confidences, kind="stable")[:most]
         return [
             Mistake(number, int(split.positions[number]), int(self.evaluation.answers[number]), confidence)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mnistnn.core.wording import counted
-from mnistnn.model.model import PREPARED, Model
+from mnistnn.model.model import Model
 from mnistnn.nn.batchnorm import BatchNorm
 from mnistnn.nn.convolution import Convolution
 from mnistnn.nn.layers import Array, Dense
@@ -53,7 +53,7 @@ class Activation(NamedTuple):
 
 def layer_activations(model: Model, image: Array) -> list[Activation]:
     """Every named layer after the input, except those that only rearrange their values."""
-    traced = model.trace(image, pixels=PREPARED)
+    traced = model.activations(image)
     layers = list(model.network.walk())
     descriptions = {layer: layer.describe() for layer in layers}
     in_blocks = set()

@@ -51,6 +51,6 @@ def _notes(entry: Entry) -> str:
     if entry.result:
         exam = entry.result.exam
         notes += ["TRAINED ON THESE IMAGES."] if exam.kind == "training" else exam.omissions
-    if entry.twins:
-        notes.append(f"Same weights as {listing(entry.twins, 3)}.")
+    if entry.same_weights:
+        notes.append(f"Same weights as {listing(entry.same_weights, 3)}.")
     return " ".join(notes)

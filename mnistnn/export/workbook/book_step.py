@@ -12,7 +12,7 @@ from mnistnn.export.workbook.network_sheets import add_network_sheets, lay_out
 from mnistnn.export.workbook.samples import PICKED_CLASS, Samples, choose_samples
 from mnistnn.export.workbook.start_sheet import StartSheet
 from mnistnn.export.workbook.step_sheet import MOST_INPUTS, Lookups, StepSheet, Update, open_page
-from mnistnn.model.model import PREPARED, Model
+from mnistnn.model.model import Model
 from mnistnn.model.textbook import read_matrices
 from mnistnn.scoring.evaluation import DataSource
 
@@ -43,7 +43,7 @@ def book_workbook(trained: Model, data: DataSource | None) -> bytes:
     book.name("TrueClass", true_class)
     page.sheet.data_validation(*true_class.corners, {"validate": "list", "source": "=Classes"})
 
-    x = model.trace(samples.images[0], pixels=PREPARED)["input"].ravel()
+    x = model.activations(samples.images[0])["input"].ravel()
     update = Update(x, *read_matrices(model.network), model.classes.index(name), recipe.lr, book_rule=True)
     # Neighbouring pixels that cross a stroke, so that both paper and ink are on show.
     shown = min(MOST_INPUTS, len(x))
@@ -58,7 +58,7 @@ def book_workbook(trained: Model, data: DataSource | None) -> bytes:
 
 def _hardest_first(samples: Samples, model: Model) -> Samples:
     """A trained network has little to learn from the others."""
-    scores = model.scores(samples.images[:-1], pixels=PREPARED)  # the last is blank
+    scores = model.mean_votes(samples.images[:-1])  # the last is blank
     hardest = int(
         np.argmin([row[model.classes.index(name)] for row, name in zip(scores, samples.classes, strict=False)])
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from mnistnn.core.errors import MnistnnError
 from mnistnn.export.workbook.cells import Block, around, tiles
-from mnistnn.model.model import PREPARED, Model
+from mnistnn.model.model import Model
 from mnistnn.nn import layers as nn
 from mnistnn.nn.batchnorm import EPSILON, BatchNorm
 from mnistnn.nn.convolution import Convolution
@@ -190,7 +190,7 @@ class LayerSheet:
 
 
 def layer_sheets(model: Model, image: Array, pixels: Block) -> list[LayerSheet]:
-    trace = model.trace(image, pixels=PREPARED)
+    trace = model.activations(image)
     sheets = dict[str, LayerSheet]()
     sources = [pixels]
     for name, group in groupby(model.network.walk(), key=lambda layer: layer.name):

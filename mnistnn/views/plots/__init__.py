@@ -8,9 +8,8 @@ from matplotlib.figure import Figure
 from mnistnn.core.errors import MnistnnError, listing, suggestion
 from mnistnn.core.wording import file_name
 from mnistnn.data.dataset import Dataset
-from mnistnn.data.sources import load_data
 from mnistnn.model.model import Model, load_model
-from mnistnn.scoring.evaluation import DataSource, open_source
+from mnistnn.scoring.evaluation import DataSource, as_dataset, open_source
 from mnistnn.views.context import ViewContext
 from mnistnn.views.figure import choose_fonts, plot_style
 from mnistnn.views.plots import activations, answers, dataset, learning, pixels, weights
@@ -52,7 +51,7 @@ def plot(
     if len(models) > 1 and view != "curves":
         raise MnistnnError(f"`{view}` shows one model, not {len(models)}. Only `curves` compares several.")
     if view == "data" and not models and data is not None:
-        figure = dataset.classes(data if isinstance(data, Dataset) else load_data(data))
+        figure = dataset.classes(as_dataset(data))
     elif not models:
         raise MnistnnError(f"`{view}` needs a model{' or data' * (view == 'data')}.")
     elif view == "curves":

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from mnistnn.model.model import PREPARED, Model
+from mnistnn.model.model import Model
 from mnistnn.nn.layers import Array
 from mnistnn.nn.losses import CrossEntropy
 from mnistnn.views.context import ViewContext, likeliest
@@ -36,7 +36,7 @@ def activations(context: ViewContext) -> Figure:
     model = context.model
     number, image, true = context.selected_image()
     layers = layer_activations(model, image)
-    confidences = model.probabilities(image, pixels=PREPARED)[0]
+    confidences = model.calibrated(image[None])[0]
     first = layers[0].values
     names = short_names(model.classes, 16)
     by_filter = len(convolutions(model)) == 1 and len(layers) <= 5 and first.ndim == 3 and 1 < len(first) <= _MOST_ROWS
@@ -119,8 +119,8 @@ def _row_for_each_filter(figure: Figure, area: Rect, model: Model, image: Array,
 
 def _show_answer(figure: Figure, area: Rect, model: Model, image: Array, last: Activation) -> None:
     """A row for each class: its output, its softmax if the network has one, and its calibrated confidence."""
-    scores = model.scores(image, pixels=PREPARED)[0]
-    confidences = model.probabilities(image, pixels=PREPARED)[0]
+    scores = model.mean_votes(image[None])[0]
+    confidences = model.calibrated(image[None])[0]
     shown = likeliest(confidences, _MOST_CLASSES)
     best = confidences.argmax()
     softmax = isinstance(model.loss, CrossEntropy) and model.size.votes == 1

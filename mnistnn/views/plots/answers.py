@@ -8,7 +8,6 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from mnistnn.core.errors import MnistnnError
-from mnistnn.model.model import PREPARED
 from mnistnn.nn.layers import Array
 from mnistnn.views.context import ViewContext
 from mnistnn.views.figure import LEFT_TO_RIGHT
@@ -168,7 +167,7 @@ def votes(context: ViewContext) -> Figure:
     for index, (image, label) in enumerate(zip(shown.images, shown.positions, strict=True)):
         column = cells[:, index + 1]
         cast = model.votes(image)[0]
-        maps = [values for values in model.trace(image, pixels=PREPARED).values() if values.ndim == 3][-1]
+        maps = [values for values in model.activations(image).values() if values.ndim == 3][-1]
         column[0].set_title(f"#{first + index}: {names[label]}")
         for axes, values in zip(column, maps[:rows], strict=False):
             show_signed(axes, values, float(np.abs(maps).max()))

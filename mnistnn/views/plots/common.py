@@ -88,5 +88,5 @@ def show_signed(axes: Axes, values: Array, limit: float | None = None, font_size
             value = values[row, column]
             colour = "white" if abs(value) > 0.55 * limit else pictures.INK
             text = f"{value:.4g}" if abs(value) >= 100 or value == round(value) else f"{value:.2f}"
-            axes.text(column, row, text, ha="center", va="center", size=font_size, color=colour)
+            axes.text(int(column), int(row), text, ha="center", va="center", size=font_size, color=colour)
     return axes.imshow(values, cmap=SIGNED, vmin=-limit, vmax=limit)

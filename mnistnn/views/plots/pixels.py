@@ -5,7 +5,6 @@ import math
 import numpy as np
 from matplotlib.figure import Figure
 
-from mnistnn.model.model import PREPARED
 from mnistnn.views import backwards
 from mnistnn.views.context import MOST_CLASSES, ViewContext
 from mnistnn.views.labels import format_confidence, short_names
@@ -46,13 +45,13 @@ def saliency(context: ViewContext) -> Figure:
     split = context.eval_set.split
     if context.image is None:
         numbers = np.unique(split.positions, return_index=True)[1][:_COLUMNS]
-        confidences = model.probabilities(split.images[numbers], pixels=PREPARED)
+        confidences = model.calibrated(split.images[numbers])
         labels = confidences.argmax(axis=1)
     else:
         number, image, _ = context.selected_image()
-        labels = np.argsort(-model.probabilities(image, pixels=PREPARED)[0], kind="stable")[:5]
+        labels = np.argsort(-model.calibrated(image[None])[0], kind="stable")[:5]
         numbers = np.full(len(labels), number)
-        confidences = model.probabilities(split.images[numbers], pixels=PREPARED)
+        confidences = model.calibrated(split.images[numbers])
     images = split.images[numbers]
     figure = titled_figure(
         context.name,
@@ -65,7 +64,7 @@ def saliency(context: ViewContext) -> Figure:
     names = short_names(model.classes, 13)
     size = min(14, 1150 / len(images) / max(map(len, names)))
     for index, (upper, lower) in enumerate(columns):
-        number = numbers[index]
+        number = int(numbers[index])
         label = labels[index]
         image = images[index]
         show_pixels(upper, image)
