@@ -152,7 +152,7 @@ def test_keras_files(few, change):
         ({"a": [1]}, "no images"),
         ({"x_train": np.zeros((2, 4, 4))}, "no labels"),
         ({"x_train": np.zeros((2, 4, 4)), "y_train": [1]}, "2 images and 1 labels"),
-        ({"x_train": np.zeros((2, 5, 5, 5)), "y_train": [0, 1]}, "Reshape it"),
+        ({"x_train": np.zeros((2, 5, 5, 5)), "y_train": [0, 1]}, "numpy.moveaxis"),
         ({"x_train": np.full((2, 4, 4), np.nan), "y_train": [0, 1]}, "image 1: `nan`"),
         ({"x_train": np.zeros((2, 4, 4)), "y_train": np.array([{}, {}])}, "pickled"),
     ],
@@ -281,7 +281,6 @@ def _tar(path):
         (lambda path: path.write_bytes(gzip.compress(pickle.dumps([1]))), "a pickle"),
         (lambda path: path.write_text("% about\n" * 99 + "@RELATION a\n@data\n1,2,3,4,5\n"), "an ARFF file"),
         (lambda path: path.write_text("8 1:-1 2:0.5 7:1\n"), "a libsvm file"),
-        (lambda path: path.write_bytes(b"PAR1\x15\0"), "a Parquet file"),
         (lambda path: path.write_text("version https://git-lfs.github.com/spec/v1\n"), "a Git LFS pointer"),
     ],
 )

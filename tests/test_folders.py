@@ -1,6 +1,7 @@
 """Folders of pictures as data, and drawn digits."""
 
 import shutil
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,12 @@ import mnistnn
 from mnistnn.core.errors import MnistnnError, MnistnnWarning
 from mnistnn.data.dataset import Split
 from mnistnn.data.strokes import with_drawn_digits
+from mnistnn.handwriting.inputs import kept_whole
+from mnistnn.images.changes import Changes
+from mnistnn.images.picture import open_picture
 from mnistnn.images.stats import ImageStats
+
+pytestmark = pytest.mark.filterwarnings("ignore::mnistnn.core.errors.MnistnnWarning")
 
 
 def fill(folder, classes, count, change=lambda image: image):
@@ -116,7 +122,50 @@ def test_pictures_that_are_a_data_set_are_kept_as_they_are(draw, size):
         assert np.array_equal(mnistnn.load_data(source).train.images, wanted)
     stats = mnistnn.Training.prepare("dense", "set/all", epochs=1).model.metadata.image_stats
     assert np.array_equal(mnistnn.load_data("set/all", stats).train.images, wanted)
-    assert np.array_equal([stats.as_trained(picture) for picture in pictures], wanted)
+    assert np.array_equal([kept_whole(open_picture(picture), stats, None, Changes()) for picture in pictures], wanted)
+
+
+def inputs_by_command(folder):
+    """The test pictures as `train`, then `evaluate` and `visualize`, and then `predict` give them to the network."""
+    training = mnistnn.Training.prepare("dense", folder, epochs=1)
+    training.model.save("model.npz")
+    model = mnistnn.load_model("model.npz")
+    evaluated = mnistnn.evaluate(model).exam.split
+    read = [mnistnn.read_picture(Path(folder, place), model).digits for place in evaluated.places]
+    assert mnistnn.evaluate(model, f"{folder}/train").exam.kind == "training"
+    return training.plan.dataset.test.images, evaluated.images, read
+
+
+@pytest.mark.parametrize("kind", ["photos", "x-rays", "16 bits", "dark on white"])
+def test_a_file_is_the_same_input_in_every_command(mnist, kind):
+    rng = np.random.default_rng(1)
+    digits = iter(mnist.train.images)
+    draw = {
+        "photos": lambda name: pages.photo(pages.written(name, rng, (200, 150), 90)[0], rng),
+        "x-rays": lambda name: xray(rng, int(rng.integers(130, 150))),
+        "16 bits": lambda name: Image.fromarray(np.asarray(xray(rng, 20)) * np.uint16(int(name) ** 2)),
+        "dark on white": lambda name: Image.fromarray(~next(digits)),
+    }[kind]
+    for split, name, index in product(["train", "test"], "37", range(5)):
+        Path("set", split, name).mkdir(parents=True, exist_ok=True)
+        draw(name).save(f"set/{split}/{name}/{index}.png")
+    trained, evaluated, read = inputs_by_command("set")
+    assert np.array_equal(trained, evaluated)
+    assert np.array_equal([digit.image for (digit,) in read], trained)
+    if kind == "16 bits":  # dim stays dim
+        assert trained[:5].max() < trained[5:].max(axis=(1, 2)).min() / 3
+
+
+@pytest.mark.parametrize(("size", "names"), [(48, ["scratch", "crack"]), (48, "01"), (200, "01")])
+def test_pictures_of_parts_are_not_cut_down_to_their_scratches(size, names):
+    rng = np.random.default_rng(0)
+    for name, index in product(names, range(8)):
+        picture = Image.fromarray(np.uint8(rng.normal(150, 2, (size, size))))
+        if name != "0":  # the good parts have none
+            ImageDraw.Draw(picture).line(rng.integers(5, size - 5, 4).tolist(), 40, width=size // 24)
+        Path("parts", name).mkdir(parents=True, exist_ok=True)
+        picture.save(f"parts/{name}/{index}.png")
+    assert "cropped" not in mnistnn.load_data("parts").train.description
 
 
 def test_fine_tuning_learns_an_odd_hand_and_keeps_the_rest(mnist):

@@ -1,4 +1,7 @@
-"""Scale, polarity, orientation and labels are settled once for a data set, and a model keeps them."""
+"""A training set's format is settled once. Every later image is converted by itself, and changes are said."""
+
+import re
+import warnings
 
 import numpy as np
 import pytest
@@ -12,6 +15,7 @@ from mnistnn import Dataset, MnistnnError, load_data
 from mnistnn.core.errors import MnistnnWarning
 from mnistnn.data.dataset import Split
 
+pytestmark = pytest.mark.filterwarnings("ignore::mnistnn.core.errors.MnistnnWarning")
 FORMS = {
     "bytes": lambda x: x,
     "0 to 1": lambda x: x / 255,
@@ -45,8 +49,9 @@ def xrays():
 
 
 def assert_read_as(model, form, images):
-    """To a model of other data, the book's 0.01 to 1 is near enough to 0 to 1."""
-    np.testing.assert_allclose(model.prepare(FORMS[form](images)), images * 1.0, atol=3 * (form == "the book's"))
+    """On a scale that the model does not know, an image's own strongest pixel is full ink: 254 becomes 255."""
+    exact = form in ("bytes", "0 to 1", "16 bits", "colour", "colour first", "flat objects") or "dark" in form
+    np.testing.assert_allclose(model.prepare(FORMS[form](images)), images * 1.0, atol=0 if exact else 3)
 
 
 def untrained(data):
@@ -61,7 +66,8 @@ def test_every_form_gives_the_same_images_in_training_and_later(some, form):
     data = Dataset.from_arrays(values, some.labels)
     assert np.array_equal(data.train.images, some.images)
     own, of_mnist = untrained(data), untrained(Dataset.from_arrays(some.images, some.labels))
-    for later in values, some.images, some.images / 255:
+    # 0 to 1 cannot be told from the book's own 0.01 to 1.
+    for later in values, np.array(some.images), *[some.images / 255] * (form != "the book's"):
         assert np.array_equal(own.prepare(later), some.images)
         assert np.array_equal(np.concatenate([own.prepare(later[n : n + 1]) for n in range(20)]), some.images[:20])
     assert np.array_equal(own.prepare(FORMS[form](some.images[0])), some.images[:1])
@@ -87,11 +93,22 @@ def test_one_stray_value_changes_nothing_or_is_named(some):
     values, model = some.images / 255, untrained(Dataset.from_arrays(some.images, some.labels))
     values[7, 14, 14] = 1.0000001
     assert np.array_equal(np.delete(model.prepare(values), 7, 0), np.delete(some.images, 7, 0))
-    for stray in 200, -1, np.nan:
+    for stray in 200, 9999, -1, np.nan:
         values[7, 14, 14] = stray
-        for read in model.prepare, lambda values: Dataset.from_arrays(values, some.labels):
+        with pytest.raises(MnistnnError, match="image 8: "):
+            Dataset.from_arrays(values, some.labels)
+        if stray != 200:  # by itself, that image is a dot on a scale of 0 to 255
             with pytest.raises(MnistnnError, match="image 8: "):
-                read(values)
+                model.prepare(values)
+
+
+@pytest.mark.parametrize("code", [9999, 999, -1, -99, -9999])
+@pytest.mark.parametrize("share", [0.02, 0.3, 1])
+def test_a_code_for_missing_values_never_sets_the_scale(some, code, share):
+    values = some.images.astype(int)
+    values[: int(200 * share), 10, 10] = code
+    with pytest.raises(MnistnnError, match=f"image 1: `{code}` is not on the others' scale of 0 to 255"):
+        Dataset.from_arrays(values, some.labels)
 
 
 @pytest.mark.parametrize("pixels", [None, (0, 255)])
@@ -123,28 +140,113 @@ def test_negatives_without_a_plain_ground_are_inverted_once(xrays):
             assert np.array_equal(model.prepare(values[start : start + 20]), ~xrays[start : start + 20])
 
 
-def test_one_faint_image_is_read_on_the_models_scale_with_a_remark(some):
-    faint = some.images[:1] // 16
-    with pytest.warns(MnistnnWarning, match="very faint"):
-        assert np.array_equal(untrained(Dataset.from_arrays(some.images, some.labels)).prepare(faint), faint)
+@pytest.fixture(scope="module")
+def models(some, xrays):
+    """Of digits, of dark ink on uneven paper (worked out, and given), and of images without a ground."""
+    paper = np.linspace(-30, 30, 28) + np.random.default_rng(0).uniform(170, 220, (200, 1, 1))
+    on_paper = np.uint8(paper * (1 - some.images / 290))
+    sets = {
+        "digits": (some.images, None),
+        "paper": (on_paper, None),
+        "paper, given": (on_paper, "255..0"),
+        "x-rays": (xrays, None),
+    }
+    data = {name: Dataset.from_arrays(values, some.labels, pixels=pixels) for name, (values, pixels) in sets.items()}
+    return {name: (mnistnn.Training.prepare("dense", data[name]).model, sets[name][0], data[name]) for name in sets}
 
 
-def test_no_image_is_treated_differently_from_the_others(some):
-    mixed = np.concatenate([~some.images[:9], some.images[9:]])
-    with pytest.warns(MnistnnWarning, match="negatives"):
+def prepared(model, images):
+    """The network's input or None for a refusal, and what was said."""
+    with warnings.catch_warnings(record=True, action="always") as said:
+        try:
+            return model.prepare(images), " ".join(str(each.message) for each in said)
+        except MnistnnError:
+            return None, ""
+
+
+forms = st.tuples(
+    st.sampled_from([1 / 255, 0.05, 1 / 8, 0.6, 1, 4, 257]), st.booleans(), st.sampled_from([0, 0, -1, 40])
+)
+
+
+@given(st.sampled_from(["digits", "paper", "paper, given", "x-rays"]), st.lists(forms, min_size=1, max_size=40))
+def test_an_images_input_does_not_depend_on_its_company(models, name, each_form):
+    model, source, _ = models[name]
+    batch = np.array(
+        [
+            (255.0 - x if negative else x * 1.0) * gain + offset
+            for x, (gain, negative, offset) in zip(source, each_form, strict=False)
+        ]
+    )
+    alone = [prepared(model, image)[0] for image in batch]
+    taken = [image is not None for image in alone]
+    if any(taken):
+        assert np.array_equal(prepared(model, batch[taken])[0], np.concatenate([x for x in alone if x is not None]))
+    assert all(taken) or prepared(model, batch)[0] is None
+
+
+@pytest.mark.parametrize("name", ["digits", "paper", "paper, given", "x-rays"])
+@pytest.mark.parametrize("count", [1, 15, 200])
+def test_the_source_and_any_copy_of_a_datasets_images_give_the_input_of_training(models, name, count):
+    model, source, data = models[name]
+    images = data.train.images[:count]
+    for later in source[:count], images, images.copy(), np.array(images), images.tolist():
+        assert np.array_equal(model.prepare(later), images)
+
+
+@given(st.lists(st.sampled_from(["same", "negative", "faint"]), min_size=1, max_size=40))
+def test_every_change_is_counted_and_the_advice_stops_it(models, kinds):
+    model, source, _ = models["digits"]
+    changes = {"same": lambda x: x, "negative": lambda x: 255 - x, "faint": lambda x: x // 8}
+    batch = source[: len(kinds)].copy()  # changed in place, so it keeps the type of converted images
+    for image, kind in zip(batch, kinds, strict=True):
+        image[...] = changes[kind](image)
+    found, said = prepared(model, batch)
+    assert np.abs(found - source[: len(kinds)].astype(int)).max() < 10
+    for kind, words in ("negative", "inverted"), ("faint", "stretched the contrast of"):
+        assert (f"{words} {kinds.count(kind)} " in said) == (kind in kinds)
+    if said:
+        assert np.array_equal(model.prepare(batch, pixels=re.search('pixels="(.*)"', said)[1]), batch)
+
+
+def test_lost_colour_is_said(models):
+    model, source, _ = models["digits"]
+    colour = np.stack([source[:5]] * 3, axis=-1)
+    assert not prepared(model, colour)[1]
+    colour[:2, :, :, 2] = 0
+    assert "made 2 of 5 images grey" in prepared(model, colour)[1]
+
+
+def test_what_the_classes_differ_in_is_kept(some):
+    for odd in some.images // 5, ~some.images:
+        values = np.where(np.arange(200)[:, None, None] % 2, odd, some.images)
+        data = Dataset.from_arrays(values, np.arange(200) % 2)
+        assert np.array_equal(data.train.images, values)
+        assert np.array_equal(untrained(data).prepare(values), values)
+
+
+def test_several_images_are_all_traced(models):
+    model, source, _ = models["digits"]
+    assert np.array_equal(model.trace(source[:3])["dense1"], [model.trace(image)["dense1"] for image in source[:3]])
+
+
+def test_a_few_negatives_in_a_training_set_are_inverted_and_uneven_grounds_lose_no_ink(some):
+    mixed = np.concatenate([~some.images[:40], some.images[40:]])
+    with pytest.warns(MnistnnWarning, match="inverted 40 of 200 images"):
         data = Dataset.from_arrays(mixed, some.labels)
-    assert np.array_equal(data.train.images, mixed)
-    assert np.array_equal(untrained(data).prepare(mixed[0])[0], mixed[0])
+    assert np.array_equal(data.train.images, some.images)
+    assert np.array_equal(untrained(data).prepare(mixed), some.images)
     on_grey = some.images * 0.4 + np.where(np.arange(200) < 9, 140, 90)[:, None, None]
     found = Dataset.from_arrays(on_grey, some.labels).train.images
     assert (found.max(axis=(1, 2)) > found[:, 0, 0]).all()
 
 
-@pytest.mark.filterwarnings("ignore:.*very faint")
-def test_a_test_split_is_read_as_its_training_split(some):
-    np.savez("data.npz", x_train=~some.images, y_train=some.labels, x_test=~(some.images // 20), y_test=some.labels)
+def test_a_test_split_is_read_as_a_model_of_its_training_split_reads_it(some):
+    test = np.concatenate([~(some.images[:100] // 20), ~np.uint8(some.images[100:] * 0.7)])
+    np.savez("data.npz", x_train=~some.images, y_train=some.labels, x_test=test, y_test=some.labels)
     data = load_data("data.npz")
-    assert np.array_equal(data.test.images, some.images // 20)
+    assert np.array_equal(data.test.images[100:], ~test[100:])
+    assert np.array_equal(data.test.images, untrained(data).prepare(test))
 
 
 def test_pixels_settles_it_in_each_command(cli, some):
@@ -162,8 +264,8 @@ def test_pixels_settles_it_in_each_command(cli, some):
 def test_a_model_of_transposed_rows_reads_later_rows_so(some):
     write_table("emnist-digits-train.csv", Split(some.images.swapaxes(1, 2), some.labels, some.classes))
     model = untrained("emnist-digits-train.csv")
-    rows = some.images.swapaxes(1, 2).reshape(-1, 784)
-    for later in rows, rows[:1], some.images, some.images[:1], some.images.reshape(-1, 784):
+    rows = np.array(some.images).swapaxes(1, 2).reshape(-1, 784)
+    for later in rows, rows[:1], np.array(some.images), some.images[:1], some.images.reshape(-1, 784):
         assert np.array_equal(model.prepare(later), some.images[: len(later)])
 
 

@@ -42,6 +42,10 @@ def numbered(rows):
     return [[str(index - 1) if index else "", *row] for index, row in enumerate(rows)]
 
 
+def summary(rows, name, function):
+    return [name, *(f"{value:.0f}" for value in function(np.array(rows[1:], int)[:, 1:], axis=0))]
+
+
 SAVINGS = {
     "clean": as_text,
     "no header": lambda rows: as_text(rows[1:]),
@@ -80,6 +84,10 @@ SAVINGS = {
     ),
     "file names": lambda rows: as_text([[f"{index}.png" if index else "file", *row] for index, row in enumerate(rows)]),
     "ids under any name": lambda rows: as_text(numbered(rows)).replace(",label", "Nr,Ziffer"),
+    "pixels in one cell": lambda rows: "label,pixels\n" + as_text((row[0], " ".join(row[1:])) for row in rows[1:]),
+    "pixels as a list": lambda rows: as_text((f'"[{", ".join(row[1:])}]"', row[0]) for row in rows[1:]),
+    "a totals row": lambda rows: as_text([*rows, summary(rows, "Total", np.sum)]),
+    "totals and means": lambda rows: as_text([*rows, summary(rows, "", np.sum), summary(rows, "Mean", np.mean)]),
     "gzip": lambda rows: gzip.compress(as_text(rows).encode()),
 }
 
@@ -95,6 +103,10 @@ def test_every_way_of_saving_gives_the_clean_result(clean, saving):
     ("names", "encoding"),
     [
         (("零", "あ"), "cp932"),
+        (("あ", "い"), "cp932"),
+        (("ん", "ア"), "cp932"),
+        (("一", "二"), "cp932"),
+        (("zéro", "un"), "cp1252"),
         (("fünf", "zéro"), "cp1252"),
         (("a, b", "=1+1"), "utf-8"),
         (("お", "é"), "utf-16"),
@@ -147,11 +159,28 @@ def test_other_faults_are_named(clean):
         ([*fractions, rows[1]], "line 22, column 154: .* 0 to 1"),
         ([*rows, fractions[1]], "line 22, column 154: .* 0 to 255"),
         ([row[:500] for row in rows], "500 columns"),
+        ([["writer", "take", "code", "value", "word"], *(row[:5] for row in rows[1:])], "5 columns.*pixel0"),
+        ([row[:17] for row in rows[1:]], "17 columns"),
         (rows[:1], "no rows"),
         ([row[1:] for row in rows], "no labels.*mnistnn predict"),
     ):
         with pytest.raises(MnistnnError, match=message):
             read(as_text(faulty))
+
+
+@pytest.mark.parametrize(("names", "encoding"), [(("猫", "狗"), "gbk"), (("ждёшь", "шлюз"), "cp1251")])
+def test_labels_in_another_encoding_are_refused_rather_than_garbled(clean, names, encoding):
+    rows = [[names[n % 2], *row[1:]] for n, row in enumerate(table_rows(clean, header=False))]
+    with pytest.raises(MnistnnError, match="save it as UTF-8"):
+        read(as_text(rows).encode(encoding))
+
+
+def test_labels_that_differ_only_in_case_get_a_remark(clean):
+    rows = table_rows(clean)
+    for number, row in enumerate(rows[1:]):
+        row[0] = ["zero", "ZERO", "a", "A"][number % 4]
+    with pytest.warns(MnistnnWarning, match="table.csv: ZERO, zero are separate classes"):
+        assert len(read(as_text(rows)).classes) == 4
 
 
 def test_an_unlabelled_table_keeps_its_ids(clean):
@@ -174,7 +203,7 @@ def test_limits(clean, monkeypatch):
 @given(st.lists(st.lists(st.integers(0, 255), min_size=4, max_size=4), min_size=1, max_size=5), st.integers(1, 4))
 def test_numbers_of_every_length_are_read_as_python_reads_them(rows, width):
     rows = [[0, 9, 99, 255]] * 6 + rows
-    Path("numbers.csv").write_text(as_text([[f"{value:0{width}}" for value in row] for row in rows]))
+    Path("numbers.csv").write_text("p0,p1,p2,p3\n" + as_text([[f"{value:0{width}}" for value in row] for row in rows]))
     assert TableFile(Path("numbers.csv")).read().values.tolist() == rows
 
 

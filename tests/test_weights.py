@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mnistnn import MnistnnError, load_model
+from mnistnn.export.onnx import to_onnx
 from mnistnn.model.weights import FORMAT
 
 # Never regenerate these: they stand for the files that users have kept.
@@ -35,7 +36,11 @@ def test_every_format_opens_whole_and_answers_as_it_did(name, mnist):
     np.testing.assert_allclose(model.probabilities(images), EXPECTED[name]["probabilities"], atol=1e-4)
     model.save("again.npz")
     with np.load(STORED.parent / name) as before, np.load("again.npz") as after:
-        assert holds(json.loads(str(after["mnistnn"])), json.loads(str(before["mnistnn"])) | {"format": FORMAT})
+        old, new = (json.loads(str(file["mnistnn"])) for file in (before, after))
+        old_pixels = old["style"].get("pixels", {})
+        if old_pixels.pop("uniform", True) and old_pixels.pop("levels", True):  # these two became `grounds`
+            assert new["style"]["pixels"]["grounds"] == [0, 0]
+        assert holds(new, old | {"format": FORMAT})
         assert all(np.array_equal(before[key], after[key]) for key in before if key != "mnistnn")
 
 
@@ -53,7 +58,7 @@ def described(**changes):
     [
         ({"mnistnn": None}, "not a weights file"),
         ({"mnistnn": "{"}, "damaged description"),
-        (described(format=3, recipe="of a new kind"), "format 3.*Upgrade"),
+        (described(format=4, recipe="of a new kind"), "format 4.*Upgrade"),
         (described(classes=["a"]), "damaged description"),
         (described(recipe={"layers": [{"type": "dense", "units": 10**9}]}), "limit"),
         ({"seen": np.zeros(3)}, "hashes"),
@@ -74,6 +79,26 @@ def test_a_cut_file_is_explained():
     Path("cut.npz").write_bytes((STORED / "cnn.npz").read_bytes()[:-200])
     with pytest.raises(MnistnnError, match="cut short"):
         load_model("cut.npz")
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        (b"\x89HDF\r\n\x1a\n", "HDF5"),
+        (b'\x10\0\0\0\0\0\0\0{"a":{"dtype":1}}', "safetensors"),
+        ("model/data.pkl", "PyTorch"),
+        ("model.weights.h5", "Keras"),
+        (None, "ONNX"),
+    ],
+)
+def test_other_tools_weights_are_named(content, name):
+    if isinstance(content, str):
+        with zipfile.ZipFile("theirs", "w") as archive:
+            archive.writestr(content, "")
+    else:
+        Path("theirs").write_bytes(content or to_onnx(load_model(STORED / "cnn.npz")))
+    with pytest.raises(MnistnnError, match=f"theirs is an? {name}"):
+        load_model("theirs")
 
 
 def damaged(content, place, patch):

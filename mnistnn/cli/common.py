@@ -3,6 +3,7 @@
 import math
 import re
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import wraps
@@ -91,6 +92,11 @@ def note(message: str) -> None:
     """Progress and warnings. If nobody is listening any more, the work still goes on."""
     with suppress(OSError):
         click.echo(message, err=True)
+
+
+def silence_pillow() -> None:
+    """It warns of a picture's size, which we check, and of damaged metadata, which we don't use."""
+    warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
 def echo_json(**fields: Any) -> None:

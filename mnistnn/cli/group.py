@@ -5,7 +5,7 @@ from importlib import import_module
 
 import click
 
-from mnistnn.cli.common import note
+from mnistnn.cli.common import note, silence_pillow
 from mnistnn.core.errors import MnistnnError, MnistnnWarning, suggestion
 from mnistnn.core.version import __version__
 
@@ -36,6 +36,7 @@ def cli() -> None:
 def run() -> int | None:
     """Returns the exit status."""
     warnings.simplefilter("default", MnistnnWarning)
+    silence_pillow()
     warnings.showwarning = lambda message, *_, **__: note(str(message))
     try:
         status: int | None = cli.main(prog_name="mnistnn", standalone_mode=False)

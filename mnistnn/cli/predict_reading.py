@@ -1,11 +1,11 @@
 """Reading `predict`'s inputs, side by side and in order."""
 
-import warnings
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from mnistnn.cli.common import silence_pillow
 from mnistnn.cli.predict_answers import answer_rows, printed, table_rows
 from mnistnn.cli.predict_files import Input
 from mnistnn.core.errors import MnistnnError
@@ -74,7 +74,7 @@ def _answer_chunk(request: Request, numbered: tuple[int, list[Input]]) -> tuple[
 
 
 def _answer(request: Request, source: Input) -> Answer:
-    warnings.filterwarnings("ignore", module=r"PIL\.")  # of size, which we check, and of damaged metadata
+    silence_pillow()  # this may be another process
     ids = None
     changes = Changes()
     try:

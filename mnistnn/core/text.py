@@ -20,7 +20,7 @@ def encoding_of(content: bytes, western: str) -> str | None:
     words = b" ".join(dict.fromkeys(_odd_words(content)))
     if from_bytes(words, cp_isolation=["utf_8"], threshold=1):  # other text is never valid UTF-8 by chance
         return "utf_8"
-    return _clearest(words, ["cp932", western] if _KANA_OR_COMMON_KANJI.search(words) else [western, "cp932"])
+    return _clearest(words, ["cp932", western] if _KANA_OR_COMMON_KANJI.search(words) else [western])
 
 
 def _odd_words(content: bytes) -> list[bytes]:

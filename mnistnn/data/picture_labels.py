@@ -13,6 +13,8 @@ from mnistnn.data.tables import read_cells
 from mnistnn.images.picture import is_picture
 
 _LOOKED_AT = 1000  # rows, to find the columns
+_FIRST_WORD = r"^([^_. -]+)"
+_LAST_WORD = r"([^_. -]+)[.]\w+$"
 
 
 def find_labels(labelling: Labelling, pictures: list[PurePath]) -> dict[PurePath, str]:
@@ -37,6 +39,15 @@ def refuse_list_of_pictures(table: Path) -> None:
             f"{table} lists picture files, and holds no pixels. "
             f"Give their folder: --data {table.parent} --labels {table}"
         )
+
+
+def pattern_advice(pictures: list[PurePath]) -> str:
+    """Offers a pattern for the first or the last word of the names, if that repeats as labels do."""
+    for pattern in _FIRST_WORD, _LAST_WORD:
+        words = [found[1] for name in pictures if (found := re.search(pattern, name.name))]
+        if len(words) == len(pictures) and 1 < len(set(words)) <= len(words) / 2:
+            return f'--label-pattern "{pattern}", which finds {listing(sorted(set(words)), 4)}'
+    return "--label-pattern with a regular expression that has brackets around it"
 
 
 def _by_pattern(pattern: str, pictures: list[PurePath]) -> dict[PurePath, str]:

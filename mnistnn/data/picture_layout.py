@@ -12,7 +12,7 @@ from mnistnn.core.errors import MnistnnError, listing, warn
 from mnistnn.data.file_kinds import Listing
 from mnistnn.data.intake import Reader
 from mnistnn.data.names import split_of
-from mnistnn.data.picture_labels import find_labels
+from mnistnn.data.picture_labels import find_labels, pattern_advice
 from mnistnn.data.picture_sets import LabelledPicture, read_pictures
 from mnistnn.images.picture import is_picture
 
@@ -154,6 +154,6 @@ def _unlabelled(source: Path, folder: _Folder, others: Listing) -> MnistnnError:
     table = tables[0] if tables and source.is_dir() else "FILE.csv"
     return MnistnnError(
         f"{source}: pictures such as {folder.pictures[0].as_posix()} have no labels. Put each class's pictures in a "
-        f"folder of its name. Or, if a table lists the files with their labels, add --labels {table}. Or, if the "
-        'label is part of each name, say which: --label-pattern "^(\\d+)_" finds the 7 of 7_a.png.'
+        f"folder of its name. Or, if a table lists the files with their labels, add --labels {table}. "
+        f"Or, if the label is a part of each name, add {pattern_advice(folder.pictures)}."
     )

@@ -4,7 +4,9 @@ Each image takes the first of these that applies:
 
 1. A usual scale, the training images' own first, on which it looks like one of them.
 2. Its own ground and ink, if it lies on a plain ground, as the training images did.
-3. A usual scale that holds its values. If there is none, it is refused.
+3. A usual scale that it fills, or else the training images' own, if that holds its values.
+
+Otherwise it is refused.
 """
 
 import math
@@ -61,7 +63,7 @@ class Levels(NamedTuple):
         least, most, ground = map(scale.share, self)
         return Levels(np.minimum(least, most), np.maximum(least, most), ground)
 
-    def within(self, slack: float) -> Array:
+    def within(self, slack: float | Array) -> Array:
         return np.asarray((self.least >= -slack) & (self.most <= 1 + slack))
 
     @property
@@ -104,9 +106,9 @@ def convert(values: Array, known: PixelFormat, place: Place, changes: Changes, c
         ends[unlike] = _own_ends(values, unlike, levels.take(unlike), known, place, changes)
     for scale in scales:
         choose(scale, _fills(levels.on(scale), known))
-    for scale in scales:
-        chosen = choose(scale, levels.on(scale).within(_RANGE_SLACK))
-        changes.faint += _count(chosen & (levels.contrast > 0))
+    shares = levels.on(scales[0])
+    faint = choose(scales[0], shares.within(_UNNOTICED * shares.contrast))
+    changes.faint += _count(faint & (levels.contrast > 0))
 
     for image in np.flatnonzero(np.isnan(ends[:, 0]))[:1].tolist():
         pixel = int(np.abs(values[image] - levels.ground[image]).argmax())
@@ -178,6 +180,7 @@ def _own_ends(
     side[levels.contrast == 0] = -1 if known.scale.is_inverted else 1
     ink = np.where(side > 0, levels.most, levels.least)
     ink = np.where(levels.contrast == 0, levels.ground + side * (1 + np.abs(levels.ground)), ink)
+    ink[np.abs(ink) < _GROUND_SLACK * np.abs(levels.ground)] = 0  # so that a plain negative is undone exactly
     _refuse_lone_values(images, levels.ground, ink, lambda image, pixel: place(int(chosen[image]), pixel))
 
     usual_ground = np.clip(known.grounds[0], 0, 0.5)

@@ -55,7 +55,11 @@ def page_frames(source: Path | bytes, suffix: str) -> list[int]:
     with _opened(source) as image:
         if not isinstance(tags := getattr(image, "tag_v2", None), Mapping):
             return [0]
-        previews = [tags.get(ExifTags.Base.NewSubfileType, 0) & 1 for _ in ImageSequence.Iterator(image)]
+        previews: list[int] = []
+        try:
+            previews.extend(tags.get(ExifTags.Base.NewSubfileType, 0) & 1 for _ in ImageSequence.Iterator(image))
+        except TypeError, ValueError, OSError, SyntaxError:
+            raise OSError(f"it is damaged or cut short after page {len(previews)}") from None
     return [frame for frame, preview in enumerate(previews) if not preview] or [0]
 
 

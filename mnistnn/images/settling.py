@@ -8,7 +8,7 @@ import numpy as np
 from mnistnn.core.errors import MnistnnError, warn
 from mnistnn.images.conversion import Levels, polarity
 from mnistnn.images.pixels import PixelFormat, Place, Scale
-from mnistnn.images.shapes import scattered
+from mnistnn.images.shapes import median, scattered
 from mnistnn.nn.layers import Array
 
 _USUAL_TOPS = 1, 16, 255  # of scales that start at 0
@@ -28,7 +28,7 @@ def settle(values: Array, origin: object, place: Place, given: PixelFormat | Non
         drawn = np.arange(len(values))
     some = scattered(drawn, _LOOKED_AT)
     sides = polarity(values[some], levels.take(some))
-    side = _common_side(sides, origin, given)
+    side = _common_side(sides, levels.take(some), origin, given)
 
     usual = levels.take(drawn)
     if side and not given:
@@ -48,18 +48,22 @@ def settle(values: Array, origin: object, place: Place, given: PixelFormat | Non
     )
 
 
-def _common_side(sides: Array, origin: object, given: PixelFormat | None) -> int:
+def _common_side(sides: Array, levels: Levels, origin: object, given: PixelFormat | None) -> int:
     """1 if the set is light on a plain ground, -1 if it is dark on one, and otherwise 0."""
-    side = 1 if sides.sum() >= 0 else -1
-    negatives = np.mean(sides == -side)
     if np.mean(sides != 0) < _MOSTLY_PLAIN:
         return 0
-    if negatives >= _MIXED and not given:
+    side = 1 if sides.sum() >= 0 else -1
+    negatives = np.mean(sides == -side)
+    usual = levels.take(sides == side)
+    has_one_ground = np.ptp(_extremes(usual.ground, _ODD_SHARE)) < median(usual.contrast) / 2
+    if negatives <= _ODD_SHARE or (negatives < _MIXED and has_one_ground):
+        return side
+    if not given:
         warn(
             f"{origin}: {negatives:.0%} of the images look like negatives of the others, and stay so. "
             "If that is a mistake, invert them in the source."
         )
-    return side if negatives < _MIXED else 0
+    return 0
 
 
 def _from_ground_to_ink(scale: Scale, side: int, usual: Levels) -> Scale:

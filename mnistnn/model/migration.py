@@ -44,7 +44,7 @@ def migrated(table: dict[str, Any]) -> dict[str, Any]:
         "ink": pixels.ink,
         "transposed": pixels.transposed,
         "grounds": grounds,
-        "faintest": (most - least) / 2,
+        "faintest": 1 if pixels.levels == _OldPixels().levels else (most - least) / 2,  # MNIST's are all alike
         "pictures": pixels.pictures,
         "digits": all(name.isdigit() for name in old.classes),
     }

@@ -7,7 +7,6 @@ from matplotlib.figure import Figure
 
 from mnistnn.core.errors import MnistnnError, listing, suggestion
 from mnistnn.core.wording import file_name
-from mnistnn.data.dataset import Dataset
 from mnistnn.model.model import Model, load_model
 from mnistnn.scoring.evaluation import DataSource, as_dataset, open_source
 from mnistnn.views.context import ViewContext
