@@ -2,6 +2,7 @@
 
 # A lazy name is imported when it is first used, so `mnistnn --help` need not wait for NumPy.
 from mnistnn.core.version import __version__
+lazy import mnistnn.nn as nn
 lazy from mnistnn.core.errors import MnistnnError
 lazy from mnistnn.data.dataset import Dataset
 lazy from mnistnn.data.sources import load_data
@@ -26,6 +27,7 @@ __all__ = [
     "load_data",
     "load_model",
     "load_recipe",
+    "nn",
     "plot",
     "read_picture",
     "train",

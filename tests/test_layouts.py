@@ -99,7 +99,7 @@ def test_a_folder_that_is_not_understood_is_refused_with_advice_that_works(few, 
 )
 def test_two_levels_of_folders_are_ambiguous_and_either_can_be_chosen(few, pattern, choice):
     save(few, pattern)
-    with pytest.raises(MnistnnError, match="writer[01]") as refusal:
+    with pytest.raises(MnistnnError, match=r"writer[01]") as refusal:
         load_data("set")
     assert_holds(load_data("set", label_pattern=re.findall('"(.*?)"', str(refusal.value))[choice]).train, few)
 

@@ -20,7 +20,7 @@ from mnistnn.parallel import threads
 from mnistnn.parallel.pool import BackOff, Pool
 from mnistnn.parallel.worker import Worker
 from mnistnn.training.loop import Batch, compute_gradients
-from mnistnn.training.optimizer import NetworkOptimizer
+from mnistnn.training.optimizer import recipe_optimizer
 from mnistnn.training.parallel import InShards, ShardTask, sharing_work
 from mnistnn.training.shared_update import RepeatableUpdate
 
@@ -133,7 +133,7 @@ def with_process_id(network, loss, batch, rng):
 
 
 def optimizer_of(model):
-    return partial(NetworkOptimizer.of, model.network, model.metadata.recipe.optimizer, 0.01)
+    return partial(recipe_optimizer, model.network, model.metadata.recipe.optimizer, 0.01)
 
 
 @pytest.mark.parametrize("recipe", ["accurate", "resnet"])

@@ -53,7 +53,7 @@ config_option = click.option(
     "--config",
     metavar="NAME|FILE",
     shell_complete=_complete_recipe,
-    help="A TOML file, or a recipe's name: book (default), dense, fast, accurate, resnet, fashion, "
+    help="A TOML file, or a recipe's name: book (default), dense, fast, accurate, resnet, vit, fashion, "
     "fashion-resnet, handwriting, lenet5, lines or learned-filters.",
 )
 classes_option = click.option(

@@ -16,10 +16,10 @@ lazy from compression import zstd
 
 import numpy as np
 from numpy.lib import format as npy
+from numpy.typing import NDArray
 
 from mnistnn.core import limits
 from mnistnn.core.errors import MnistnnError
-from mnistnn.nn.layers import Array
 
 # The same interface, and MNIST opens in 0.09 s instead of 0.15. It is not built for every platform.
 gzip: Any = import_module("isal.igzip" if find_spec("isal") else "gzip")
@@ -71,7 +71,7 @@ def check_size(name: object, size: int) -> None:
         raise MnistnnError(f"{name} is larger than the limit of {most} GiB unzipped. Use a part of it.")
 
 
-def read_values(stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype[Any], name: object) -> Array:
+def read_values(stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype[Any], name: object) -> NDArray[Any]:
     """The rest of the stream as an array. Memory grows only as real bytes arrive."""
     size = math.prod(shape) * dtype.itemsize
     check_size(name, max(size, *shape, 0))
@@ -108,7 +108,7 @@ def pickled(name: object) -> MnistnnError:
     )
 
 
-def read_npy(stream: IO[bytes], name: object, most_bytes: int = limits.UNZIPPED_BYTES) -> Array:
+def read_npy(stream: IO[bytes], name: object, most_bytes: int = limits.UNZIPPED_BYTES) -> NDArray[Any]:
     """Never with pickle."""
     shape, by_column, dtype = read_npy_header(stream, name)
     if dtype.hasobject:
@@ -127,7 +127,7 @@ class Npz:
         with self._open() as archive:
             self.names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
 
-    def read(self, name: str, most_bytes: int = limits.UNZIPPED_BYTES) -> Array:
+    def read(self, name: str, most_bytes: int = limits.UNZIPPED_BYTES) -> NDArray[Any]:
         with self._open() as archive, archive.open(f"{name}.npy") as member:
             return read_npy(member, f"{self.path}: `{name}`", most_bytes)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from mnistnn.core import limits
 from mnistnn.core.errors import MnistnnError
+from mnistnn.nn.fresh import Init, deviation_of
 from mnistnn.nn.layers import Array, Layer, Rng, Shape
 from mnistnn.nn.sequential import Sequential
 
@@ -49,7 +50,17 @@ class Buildable(Protocol):
 class Builder:
     """Without a random generator the weights are zeros, to be filled from a file."""
 
-    def __init__(self, origin: str, shape: Shape, classes: int, init: str, rng: Rng, dtype: type[np.floating]) -> None:
+    def __init__(
+        self,
+        origin: str,
+        shape: Shape,
+        classes: int,
+        init: Init,
+        rng: Rng,
+        dtype: type[np.floating],
+        own: Sequence[Layer] = (),
+    ) -> None:
+        self.own = own
         self.shape = shape
         self.classes = classes
         self.init = init
@@ -71,10 +82,10 @@ class Builder:
         self.layers = outer
         return Sequential(inner)
 
-    def add(self, layer: Layer, kind: str) -> None:
-        """Adds a layer under a new name, such as conv2."""
+    def add(self, layer: Layer, kind: str, shape: Shape | None = None) -> None:
+        """Adds a layer under a new name, such as conv2. `shape` is that of its output, if it cannot tell."""
         self._numbers[kind] += 1
-        self._append(layer, f"{kind}{self._numbers[kind]}")
+        self._append(layer, f"{kind}{self._numbers[kind]}", shape)
 
     def attach(self, layer: Layer) -> None:
         """Adds a layer under the name of the one before it, if there is one."""
@@ -83,24 +94,31 @@ class Builder:
         else:
             self.add(layer, type(layer).__name__.lower())
 
-    def _append(self, layer: Layer, name: str) -> None:
+    def _append(self, layer: Layer, name: str, shape: Shape | None = None) -> None:
         layer.name = name
-        self.shape = layer.output_shape(self.shape)
+        self.shape = shape or layer.output_shape(self.shape)
         self.count(values=math.prod(self.shape) * self.size.votes)
         self.layers.append(layer)
 
     def draw(self, shape: Shape, fan_in: int) -> Array:
-        """Fresh weights, for units that have `fan_in` inputs each."""
+        """Fresh weights, for units that have `fan_in` inputs each. One axis means biases."""
         self.count(weights=math.prod(shape))
-        if self.rng is None or (self.init == "centred" and len(shape) == 1):
+        if self.rng is None or (len(shape) == 1 and self.init not in ("book", "uniform")):
             return np.zeros(shape, self.dtype)
         # Drawn in float32 whatever the dtype, so that a float64 replay starts from the same weights.
         if self.init == "uniform":
             return self.rng.random(shape, np.float32).astype(self.dtype)
-        return np.asarray(self.rng.standard_normal(shape, np.float32) * fan_in**-0.5, self.dtype)
+        deviation = deviation_of("centred" if self.init == "book" else self.init, fan_in)
+        return np.asarray(self.rng.standard_normal(shape, np.float32) * deviation, self.dtype)
+
+    @property
+    def has_tokens(self) -> bool:
+        return len(self.shape) == 2
 
     def maps(self) -> Shape:
         """(channels, height, width) of what the next layer gets."""
+        if self.has_tokens:
+            raise self.misfit("needs maps, but gets tokens. Put it before `patches`")
         if len(self.shape) == 1:
             raise self.misfit("needs maps, but gets a flat vector. Put it before the dense layers")
         return self.shape

@@ -48,6 +48,9 @@ class Metadata(msgspec.Struct, frozen=True, kw_only=True):
     seed: Annotated[int, Meta(ge=0)] | None = None
     history: tuple[Point, ...] = ()
     runs: tuple[Run, ...] = ()  # oldest first; none for imported weights, and none from before format 2
+    own_loss: str | None = None  # the names of a user's own classes, which replaced the recipe's
+    own_optimizer: str | None = None
+    own_scores: bool = False  # whether the model cannot answer without that loss
     temperature: Annotated[float, Meta(ge=1e-3, le=1e3)] = 1.0
     trained_on: tuple[int, ...] = ()  # the fingerprint of each training split that these weights have seen
 

@@ -17,11 +17,12 @@ from mnistnn.images.pixels import BYTES, Images, PixelRange, given_format, numbe
 from mnistnn.images.shapes import as_array, as_grey, transposed
 from mnistnn.model import weights
 from mnistnn.model.builder import Builder, Size
-from mnistnn.model.layer_specs import walk
+from mnistnn.model.layer_specs import OwnLayer, walk
 from mnistnn.model.metadata import Metadata
+from mnistnn.model.own import Brought, Own, Rebuilder
 from mnistnn.model.recipe import Recipe
-from mnistnn.nn.layers import Array, Rng, Scale, batch_last
-from mnistnn.nn.losses import CrossEntropy, SquaredError, softmax
+from mnistnn.nn.layers import Array, Layer, Rng, Scale, batch_last
+from mnistnn.nn.losses import CrossEntropy, Loss, SquaredError, softmax
 from mnistnn.nn.sequential import Sequential
 from mnistnn.parallel.threads import thread_pool
 
@@ -30,13 +31,17 @@ PACKAGED = Path(__file__).parents[1] / "handwriting" / "model.npz"
 
 
 class Model:
-    def __init__(self, metadata: Metadata, rng: Rng = None, dtype: type[np.floating] = np.float32) -> None:
+    def __init__(
+        self, metadata: Metadata, rng: Rng = None, dtype: type[np.floating] = np.float32, own: Own | None = None
+    ) -> None:
         """An untrained model. Use `train` or `load_model` to get a trained one."""
         self.metadata = metadata
+        self.own = own or Own()
         recipe = metadata.recipe
-        self.network, self.size = build_network(recipe, metadata.image_stats.shape, len(metadata.classes), rng, dtype)
+        shape = metadata.image_stats.shape
+        self.network, self.size = build_network(recipe, shape, len(metadata.classes), rng, dtype, self.own.layers)
         squared = recipe.optimizer.type == "book" or recipe.loss.type == "squared-error"
-        self.loss = (SquaredError if squared else CrossEntropy)(recipe.loss.smoothing)
+        self.loss: Loss = self.own.loss or (SquaredError if squared else CrossEntropy)(recipe.loss.smoothing)
         self.seen: Array = np.empty(0, np.uint64)  # a hash of each image that it has trained on
 
     def __repr__(self) -> str:
@@ -152,23 +157,36 @@ class Model:
     def activations(self, image: Array) -> dict[str, Array]:
         """Of one image, by layer name.
 
-        Maps are (channels, height, width) and vectors (features,). After `separate-maps` they are (votes, features).
+        Maps are (channels, height, width), tokens (tokens, features) and vectors (features,). After `separate-maps`
+        they are (votes, features).
         """
         inputs = np.asarray(image).reshape(1, *self.metadata.image_stats.shape)
         traced = {}
         for layer, y in self.network.trace(batch_last(inputs)):
             if y.ndim == 4:
                 traced[layer.name] = y[..., 0].swapaxes(0, 1)
+            elif y.ndim == 3:
+                traced[layer.name] = y[..., 0].T
             else:
                 traced[layer.name] = y[:, 0] if y.shape[1] == 1 else y.T
         return traced
 
     def in_float64(self) -> Model:
         """The same weights, computed with in double precision as a spreadsheet does."""
-        copy = Model(self.metadata, dtype=np.float64)
+        copy = Model(self.metadata, dtype=np.float64, own=self.own)
         for name, array in copy.network.arrays.items():
             array[...] = self.network.arrays[name]
         return copy
+
+    def untrained(self) -> Model:
+        """With the weights that its training started from; after `--from`, with others like them."""
+        model = Model(self.metadata, np.random.default_rng(self.metadata.seed or 0), own=self.own)
+        model.network.arrays["input.offset"][...] = self.network.arrays["input.offset"]
+        return model
+
+    @property
+    def has_softmax(self) -> bool:
+        return type(self.loss).scores is Loss.scores
 
     def save(self, path: str | Path, *, keep_earlier: bool = False) -> None:
         """Writes an `.npz` file. With `keep_earlier`, a file of that name moves to a numbered name."""
@@ -179,27 +197,38 @@ class Model:
             theirs, ours = ("x".join(map(str, size)) for size in (shape, self.metadata.image_stats.shape))
             raise MnistnnError(f"{origin} has images of {theirs}, but the model reads {ours}. Train one on this data.")
 
-    def _answer(self, pixels: Array, threads: int | None, summarise: Callable[[Array], Array]) -> Array:
-        """Runs the network a micro-batch at a time, keeping only a summary of the votes."""
-        pixels = np.asarray(pixels)
-        votes = self.size.votes
-        classes = len(self.classes)
+    def outputs(self, inputs: Array, threads: int | None = None) -> Array:
+        """(classes, images * votes): the last layer's, as a loss takes them."""
+        return self._run(inputs, threads, lambda outputs: outputs.T).T
+
+    def _answer(self, inputs: Array, threads: int | None, summarise: Callable[[Array], Array]) -> Array:
+        """Keeps only a summary of each image's votes."""
+        shape = (-1, self.size.votes, len(self.classes))
+        if not len(inputs):
+            return summarise(np.empty((0, *shape[1:]), np.float32))
+        return self._run(inputs, threads, lambda outputs: summarise(self.loss.scores(outputs).T.reshape(shape)))
+
+    def _run(self, inputs: Array, threads: int | None, keep: Callable[[Array], Array]) -> Array:
+        """Runs the network a micro-batch at a time."""
+        images = np.asarray(inputs)
         size = 2 * self.size.micro_batch  # with no `backward` to keep values for, more images fit
 
         def run(start: int) -> Array:
-            outputs = self.network(batch_last(pixels[start : start + size]))
-            return summarise(self.loss.scores(outputs).T.reshape(-1, votes, classes))
+            return keep(self.network(batch_last(images[start : start + size])))
 
-        if not len(pixels):
-            return summarise(np.empty((0, votes, classes), np.float32))
         with thread_pool(threads) as pool, np.errstate(all="ignore"):
-            return np.concatenate(pool.map(run, range(0, len(pixels), size)))
+            return np.concatenate(pool.map(run, range(0, len(images), size)))
 
 
 def build_network(
-    recipe: Recipe, image_shape: tuple[int, int], classes: int, rng: Rng = None, dtype: type[np.floating] = np.float32
+    recipe: Recipe,
+    image_shape: tuple[int, int],
+    classes: int,
+    rng: Rng = None,
+    dtype: type[np.floating] = np.float32,
+    own: Sequence[Layer] = (),
 ) -> tuple[Sequential, Size]:
-    builder = Builder(f"Recipe {recipe.name}", (1, *image_shape), classes, recipe.init, rng, dtype)
+    builder = Builder(f"Recipe {recipe.name}", (1, *image_shape), classes, recipe.init, rng, dtype, own)
     builder.count(values=math.prod(image_shape))
     offset = np.full(image_shape, recipe.input.offset, dtype)
     network = builder.sequence(recipe.layers, first=Scale(recipe.input.scale, offset, name="input", trainable=False))
@@ -209,17 +238,37 @@ def build_network(
     return network, builder.size
 
 
-def load_model(path: str | Path = PACKAGED_NAME) -> Model:
-    """The model in a weights file. The name `handwriting` stands for the packaged model."""
+def load_model(path: str | Path = PACKAGED_NAME, *, layers: Brought = (), loss: Loss | None = None) -> Model:
+    """The model in a weights file. The name `handwriting` stands for the packaged model.
+
+    `layers` are the classes of any own layers in it. An own `loss` is needed only if it has its own `scores`.
+    """
     archive = weights.open_weights(PACKAGED if str(path) == PACKAGED_NAME and not Path(path).is_file() else Path(path))
     metadata = weights.read_metadata(archive)
+    if metadata.own_scores and not loss:
+        raise MnistnnError(
+            f"{path} gets its scores from a loss of its maker's own, {metadata.own_loss}, and a weights file holds no "
+            f"code. In Python, bring the loss: mnistnn.load_model(path, loss={metadata.own_loss}())"
+        )
+    own = Own(_own_layers(metadata.recipe, layers, archive.path), loss)
     try:
-        model = Model(metadata)
+        model = Model(metadata, own=own)
     except MnistnnError as error:
         raise weights.damaged(archive.path, error) from None
     weights.read_arrays(archive, model.network.arrays)
     model.seen = weights.read_seen(archive)
     return model
+
+
+def _own_layers(recipe: Recipe, brought: Brought, path: Path) -> tuple[Layer, ...]:
+    specs = {spec.number: spec for spec in walk(recipe.layers) if isinstance(spec, OwnLayer)}
+    if not specs:
+        return ()
+    rebuilder = Rebuilder(brought, path)
+    try:
+        return tuple(rebuilder.layer(specs[number].layer) for number in range(len(specs)))
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise weights.damaged(path, error) from None
 
 
 def check_alike(models: Sequence[Model]) -> None:

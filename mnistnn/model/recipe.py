@@ -28,6 +28,8 @@ _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the recipes inside the package; a checkout keeps them beside it.
 FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
+_ACTIVATIONS = ("relu", "gelu", "sigmoid", "tanh")
+
 Positive = Annotated[float, Meta(gt=0, le=1e30)]
 Amount = Annotated[float, Meta(ge=0, le=1e3)]
 
@@ -85,7 +87,7 @@ class Recipe(Section, frozen=True):
     batch_size: Count = 128
     lr: Positive = 0.001
     hardest: Annotated[float, Meta(gt=0, le=1)] = 1.0
-    init: Literal["centred", "book", "uniform"] = "centred"
+    init: Literal["centred", "he", "zeros", "book", "uniform"] | Amount = "centred"
     shrink_to_fit: bool = False  # whether small images may change the layers
     input: Input = field(default_factory=Input)
     loss: Loss = field(default_factory=Loss)
@@ -117,6 +119,8 @@ class Recipe(Section, frozen=True):
             value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
             if key == "hidden":
                 table["layers"] = _with_hidden(table["layers"], value, self.name)
+            elif key == "activation":
+                table["layers"] = _with_activation(table["layers"], value)
             elif key == "dropout":
                 table["layers"] = _with_dropout(table["layers"], value)
             else:
@@ -208,20 +212,37 @@ def _full_key(key: str) -> str:
 def _reach(table: Any, path: list[str], key: str) -> dict[str, Any]:
     """The table at a path such as ["optimizer"] or ["layers", "3"], which is to get `key`."""
     whole = ".".join([*path, key])
-    for step in path:
-        if isinstance(table, list) and step.isdecimal() and 1 <= int(step) <= len(table):
-            layers = table
-            table = table[int(step) - 1]
-            if step is path[-1] and key not in table:
-                listed = listing((f"{number} {layer['type']}" for number, layer in enumerate(layers, 1)), 30)
-                raise MnistnnError(f"`{whole}`: layer {step} has no key `{key}`. The layers are: {listed}.")
-        elif isinstance(table, list):
-            raise MnistnnError(f"`{whole}`: the layers are numbered from 1 to {len(table)}.")
+    for depth, step in enumerate(path, 1):
+        if isinstance(table, list):
+            table = _numbered_layer(table, step, key if depth == len(path) else "type", whole)
         else:
             table = table.get(step) if isinstance(table, dict) else None
     if not isinstance(table, dict):
         raise MnistnnError(f"A recipe has no key `{whole}`. See docs/recipes.md.")
     return table
+
+
+def _numbered_layer(layers: list[Any], number: str, key: str, whole: str) -> Any:
+    if not (number.isdecimal() and 1 <= int(number) <= len(layers)):
+        raise MnistnnError(f"`{whole}`: the layers are numbered from 1 to {len(layers)}.")
+    layer = layers[int(number) - 1]
+    if isinstance(layer, dict) and key not in layer:
+        listed = listing((f"{place} {each['type']}" for place, each in enumerate(layers, 1)), 30)
+        raise MnistnnError(f"`{whole}`: layer {number} has no key `{key}`. The layers are: {listed}.")
+    return layer
+
+
+def _with_activation(layers: list[dict[str, Any]], kind: Any, is_whole: bool = True) -> list[dict[str, Any]]:
+    """Replaces every activation, but for one that is the network's last layer."""
+    if kind not in _ACTIVATIONS:
+        raise MnistnnError(f"`activation` is one of {listing(_ACTIVATIONS)}, not {kind}.")
+    changed = []
+    for layer in layers:
+        if "layers" in layer:
+            changed.append(layer | {"layers": _with_activation(layer["layers"], kind, is_whole=False)})
+        else:
+            changed.append({"type": kind} if layer["type"] in _ACTIVATIONS else layer)
+    return [*changed[:-1], layers[-1]] if is_whole and layers[-1]["type"] in _ACTIVATIONS else changed
 
 
 def _with_dropout(layers: list[dict[str, Any]], rate: Any) -> list[dict[str, Any]]:

@@ -92,10 +92,10 @@ def read_arrays(archive: Npz, arrays: dict[str, Array]) -> None:
         if name not in archive.names:
             raise MnistnnError(f"{path} lacks the array `{name}`. {remedy}")
         stored = archive.read(name, 8 * array.size)
-        if stored.shape != array.shape or stored.dtype.kind != "f":
+        if stored.shape != array.shape or stored.dtype.kind != array.dtype.kind:
             raise MnistnnError(
                 f"{path}: `{name}` is {stored.dtype} of shape {stored.shape}, "
-                f"but its recipe needs floats of shape {array.shape}. {remedy}"
+                f"but its recipe needs {array.dtype} of shape {array.shape}. {remedy}"
             )
         with np.errstate(all="ignore"):
             array[...] = stored

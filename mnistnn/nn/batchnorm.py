@@ -21,6 +21,7 @@ class BatchNorm(Layer):
     bias: Array
     mean: Array
     variance: Array
+    constants = ("mean", "variance")
 
     def forward(self, x: Array, rng: Rng = None) -> tuple[Array, Backward]:
         training = rng is not None
@@ -36,7 +37,7 @@ class BatchNorm(Layer):
         def backward(dy: Array, need_dx: bool = True) -> tuple[Array, Gradients]:
             d_bias = channel_sums(dy)
             d_weight = _channel_dots(dy, centred) / deviation
-            gradients = {f"{self.name}.weight": d_weight, f"{self.name}.bias": d_bias}
+            gradients = {self.full_name("weight"): d_weight, self.full_name("bias"): d_bias}
             if not training:
                 return dy * gain, gradients
             # Each x also moves the batch's mean and variance. That takes out of dy whatever would
@@ -46,13 +47,9 @@ class BatchNorm(Layer):
             dx *= gain
             # Sums of 1, x and x². They add up over micro-batches as gradients do, so they travel with them.
             moments = count * np.array([np.ones_like(mean), mean, variance + mean.astype(float) ** 2])
-            return dx, gradients | {f"{self.name}.moments": moments}
+            return dx, gradients | {self.full_name("moments"): moments}
 
         return y, backward
-
-    @property
-    def parameters(self) -> dict[str, Array]:
-        return {f"{self.name}.weight": self.weight, f"{self.name}.bias": self.bias}
 
     def describe(self) -> str:
         return "batch norm"
@@ -76,6 +73,6 @@ class RunningStatistics:
 
 def _channel_dots(a: Array, b: Array) -> Array:
     """`channel_sums(a * b)`, without storing the products."""
-    rows = (1, len(a), -1) if a.ndim == 2 else (*a.shape[:2], -1)
+    rows = (1, len(a), -1) if a.ndim < 4 else (*a.shape[:2], -1)
     dots: Array = np.vecdot(a.reshape(rows), b.reshape(rows)).sum(axis=0)
     return dots

@@ -5,16 +5,18 @@ function returns the gradient at the input x and at each of the layer's paramete
 that remembers x, so the layer itself stores nothing, and many threads can use it at once.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol
+from functools import cached_property
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Shape = tuple[int, ...]  # of one sample: (features,) or (channels, height, width)
+Shape = tuple[int, ...]  # of one sample: (features,), (features, tokens) or (channels, height, width)
 Gradients = dict[str, Array]  # by the parameters' names, such as "dense1.weight"
 type Rng = np.random.Generator | None  # a generator while training, None while predicting
 
@@ -23,13 +25,19 @@ class Backward(Protocol):
     def __call__(self, dy: Array, need_dx: bool = True) -> tuple[Array, Gradients]: ...
 
 
+_unnamed_layers = itertools.count(1)
+
+
 @dataclass(eq=False, kw_only=True)
 class Layer:
+    """Write `forward`. Every field that is an array of floats is trained, and so are those of any layers within."""
+
     name: str = ""  # layers that belong together share one: "conv1" may be a Convolution, its Bias and a ReLU
     trainable: bool = True
+    constants: ClassVar[tuple[str, ...]] = ()  # array fields that are saved, but not trained
 
     def forward(self, x: Array, rng: Rng = None) -> tuple[Array, Backward]:
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} needs a method `forward(self, x, rng=None)`.")
 
     def __call__(self, x: Array) -> Array:
         return self.forward(x)[0]
@@ -39,20 +47,60 @@ class Layer:
         wanted = parameters if self.trainable else {}
 
         def backward(dy: Array, need_dx: bool = True) -> tuple[Array, Gradients]:
-            gradients = {f"{self.name}.{key}": derivative(dy) for key, derivative in wanted.items()}
+            gradients = {self.full_name(field): derivative(dy) for field, derivative in wanted.items()}
             return dx(dy) if need_dx else np.empty(0), gradients
 
         return backward
 
+    def full_name(self, field: str) -> str:
+        """What one of its arrays is called in a whole network, such as "dense1.weight"."""
+        return f"{self.name or self.default_name}.{field}"
+
+    @cached_property
+    def default_name(self) -> str:
+        return f"{type(self).__name__.lower()}_{next(_unnamed_layers)}"
+
+    @property
+    def own_arrays(self) -> dict[str, Array]:
+        return {field: value for field, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+    @property
+    def children(self) -> dict[str, Layer]:
+        """The layers in its fields, alone or in lists."""
+        found = {}
+        for field, value in vars(self).items():
+            if isinstance(value, Layer):
+                found[field] = value
+            elif isinstance(value, list | tuple):
+                found |= {f"{field}.{n}": item for n, item in enumerate(value) if isinstance(item, Layer)}
+        return found
+
+    def descendants(self) -> Iterator[Layer]:
+        """This layer, and all within it at any depth."""
+        yield self
+        for child in self.children.values():
+            yield from child.descendants()
+
     @property
     def arrays(self) -> dict[str, Array]:
-        """What a weights file stores: every field that is an array."""
-        return {f"{self.name}.{key}": value for key, value in vars(self).items() if isinstance(value, np.ndarray)}
+        """What a weights file stores."""
+        return {
+            layer.full_name(field): array for layer in self.descendants() for field, array in layer.own_arrays.items()
+        }
 
     @property
     def parameters(self) -> dict[str, Array]:
         """The arrays that gradient descent changes."""
-        return self.arrays if self.trainable else {}
+        if not self.trainable:
+            return {}
+        learnt = {
+            self.full_name(field): array
+            for field, array in self.own_arrays.items()
+            if array.dtype.kind == "f" and field not in self.constants
+        }
+        for child in self.children.values():
+            learnt |= child.parameters
+        return learnt
 
     def output_shape(self, shape: Shape) -> Shape:
         return shape
@@ -62,12 +110,12 @@ class Layer:
         return type(self).__name__.lower()
 
     def walk(self) -> Iterator[Layer]:
-        """The layers that make up this one, in the order in which they finish."""
+        """The steps that a picture of this layer shows, in the order in which they finish."""
         yield self
 
-    def trace(self, x: Array) -> Iterator[tuple[Layer, Array]]:
-        """The same layers, each with its output."""
-        yield self, self(x)
+    def trace(self, x: Array, rng: Rng = None) -> Iterator[tuple[Layer, Array]]:
+        """The same steps, each with its output."""
+        yield self, self.forward(x, rng)[0]
 
 
 @dataclass(eq=False)
@@ -127,6 +175,28 @@ class Tanh(Layer):
         return y, self.derivatives(dx=lambda dy: dy * (1 - y * y))
 
 
+class GELU(Layer):
+    """A smooth ReLU (Hendrycks and Gimpel, 2016): x times a gate that opens as x grows. This is their tanh form."""
+
+    STEEPNESS = math.sqrt(2 / math.pi)
+    BEND = 0.044715
+
+    def forward(self, x: Array, rng: Rng = None) -> tuple[Array, Backward]:
+        squares = x * x
+        gate = sigmoid(x * (2 * self.STEEPNESS + 2 * self.STEEPNESS * self.BEND * squares))
+        y = x * gate
+
+        def d_input(dy: Array) -> Array:
+            inner_slope = 2 * self.STEEPNESS + 6 * self.STEEPNESS * self.BEND * squares
+            dx: Array = dy * (gate + y * (1 - gate) * inner_slope)
+            return dx
+
+        return y, self.derivatives(dx=d_input)
+
+    def describe(self) -> str:
+        return "GELU"
+
+
 @dataclass(eq=False)
 class Dropout(Layer):
     """While training, silences a random share of the values and raises the rest to make up for it."""
@@ -165,6 +235,8 @@ class Flatten(Layer):
     """Maps become one vector: channel after channel, each read row by row."""
 
     def forward(self, x: Array, rng: Rng = None) -> tuple[Array, Backward]:
+        if x.ndim < 4:  # tokens, or a vector already
+            return x.reshape(-1, x.shape[-1]), self.derivatives(dx=lambda dy: dy.reshape(x.shape))
         height, channels, width, batch = x.shape
         y = x.swapaxes(0, 1).reshape(-1, batch)
         return y, self.derivatives(dx=lambda dy: dy.reshape(channels, height, width, batch).swapaxes(0, 1).copy())
@@ -196,12 +268,26 @@ def batch_last(samples: Array) -> Array:
     return samples.T if samples.ndim == 2 else samples[np.newaxis].transpose(2, 0, 3, 1)
 
 
+def batch_shape(shape: Shape, batch: int) -> tuple[int, ...]:
+    """That of the array in which layers get `batch` samples of this shape."""
+    if len(shape) == 3:
+        channels, height, width = shape
+        return height, channels, width, batch
+    return *shape, batch
+
+
+def sample_shape(x: Array) -> Shape:
+    """The other way round."""
+    return (x.shape[1], x.shape[0], x.shape[2]) if x.ndim == 4 else x.shape[:-1]
+
+
 def per_channel(values: Array, x: Array) -> Array:
-    """One value for each feature of vectors x, or each channel of maps x, shaped to broadcast against x."""
+    """One value for each feature of vectors or tokens x, or each channel of maps x, shaped to broadcast against x."""
     return values[:, None] if x.ndim == 2 else values[:, None, None]
 
 
 def channel_sums(x: Array) -> Array:
-    """The sum of each feature of vectors x, or each channel of maps x."""
-    sums: Array = x.sum(axis=1) if x.ndim == 2 else x.sum(axis=0).sum(axis=(1, 2))
+    """The sum of each feature of vectors or tokens x, or each channel of maps x."""
+    by_channel = x.sum(axis=0) if x.ndim == 4 else x
+    sums: Array = by_channel.reshape(len(by_channel), -1).sum(axis=1)
     return sums

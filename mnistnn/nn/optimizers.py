@@ -10,6 +10,8 @@ from mnistnn.nn.layers import Array
 
 @dataclass(eq=False)
 class Optimizer:
+    """Write `update`. Make any arrays that it needs to remember in `__post_init__`."""
+
     weight: Array
     lr: float
     momentum: float = 0.0
@@ -26,7 +28,8 @@ class Optimizer:
         self.weight -= self.update(gradient, lr)
 
     def update(self, gradient: Array, lr: float) -> Array:
-        raise NotImplementedError
+        """What to subtract from the weights."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method `update(self, gradient, lr)`.")
 
 
 class SGD(Optimizer):
@@ -42,6 +45,7 @@ class SGD(Optimizer):
 class AdamW(Optimizer):
     """Divides each weight's step by the usual size of its gradient (Loshchilov and Hutter, 2019)."""
 
+    momentum: float = 0.9
     beta2: float = 0.999
     epsilon: float = 1e-8
 
@@ -60,7 +64,7 @@ class AdamW(Optimizer):
         # means, but it is quicker to move the counts to the two plain numbers.
         m_count = _faded_count(self.momentum, int(self.t))
         root_v_count = math.sqrt(_faded_count(self.beta2, int(self.t)))
-        size = np.sqrt(self.v)
+        size = np.sqrt(self.v, out=np.empty_like(self.v))
         size += self.epsilon * root_v_count
         update: Array = np.divide(self.m, size, out=size)
         update *= lr * root_v_count / m_count
@@ -72,8 +76,11 @@ def _faded_count(fading: float, steps: int) -> float:
     return (1 - fading**steps) / (1 - fading)
 
 
+@dataclass(eq=False)
 class Muon(Optimizer):
     """Steps about equally far in every direction that the gradient matrix has (Jordan, 2024)."""
+
+    momentum: float = 0.9
 
     def update(self, gradient: Array, lr: float) -> Array:
         self.velocity *= self.momentum

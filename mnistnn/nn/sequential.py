@@ -1,6 +1,5 @@
 """A list of layers is a layer: forwards through it for the output, backwards for the gradients."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,42 +12,39 @@ class Sequential(Layer):
     layers: list[Layer]
 
     def __post_init__(self) -> None:
-        names = Counter(name for layer in self.layers for name in layer.arrays)
-        if twice := [name for name, count in names.items() if count > 1]:
-            raise ValueError(f"Two layers own an array named {twice[0]}. Give each its own name.")
-        self._order = _pool_early(self.layers)
-        self._first_trainable = next((i for i, layer in enumerate(self._order) if layer.parameters), len(self._order))
+        _check_names(self)
 
     def forward(self, x: Array, rng: Rng = None) -> tuple[Array, Backward]:
+        layers = _pool_early(self.layers)
         backward_fns = []
-        for layer in self._order:
+        for layer in layers:
             x, backward_fn = layer.forward(x, rng)
             backward_fns.append(backward_fn)
 
         def backward(dy: Array, need_dx: bool = True) -> tuple[Array, Gradients]:
             """Back-propagation: each layer's dx is the dy of the layer before it."""
-            first = 0 if need_dx else self._first_trainable
+            first = 0 if need_dx else _first_that_learns(layers)
             gradients: Gradients = {}
-            for i in reversed(range(first, len(backward_fns))):
+            for i in reversed(range(first, len(layers))):
                 dy, layer_gradients = backward_fns[i](dy, need_dx or i > first)
-                gradients |= layer_gradients
+                for key, gradient in layer_gradients.items():
+                    gradients[key] = gradients[key] + gradient if key in gradients else gradient  # a layer used twice
             return dy, gradients
 
         return x, backward
 
     def __call__(self, x: Array) -> Array:
         """The output alone. With no `backward` to keep them for, each layer's values are freed at once."""
-        for layer in self._order:
+        if not self._is_plain:
+            return super().__call__(x)
+        for layer in _pool_early(self.layers):
             x = layer(x)
         return x
 
     @property
-    def arrays(self) -> dict[str, Array]:
-        return {name: array for layer in self.layers for name, array in layer.arrays.items()}
-
-    @property
-    def parameters(self) -> dict[str, Array]:
-        return {name: array for layer in self.layers for name, array in layer.parameters.items()}
+    def _is_plain(self) -> bool:
+        """Not so for a subclass with a `forward` of its own, which must not be passed over."""
+        return type(self).forward is Sequential.forward
 
     def output_shape(self, shape: Shape) -> Shape:
         for layer in self.layers:
@@ -56,20 +52,27 @@ class Sequential(Layer):
         return shape
 
     def walk(self) -> Iterator[Layer]:
+        if not self._is_plain:
+            yield self
+            return
         for layer in self.layers:
             yield from layer.walk()
 
-    def trace(self, x: Array) -> Iterator[tuple[Layer, Array]]:
+    def trace(self, x: Array, rng: Rng = None) -> Iterator[tuple[Layer, Array]]:
+        if not self._is_plain:
+            yield from super().trace(x, rng)
+            return
         for layer in self.layers:
-            *_, (_, x) = traced = list(layer.trace(x))
-            yield from traced
+            steps = list(layer.trace(x, rng))
+            yield from steps
+            _, x = steps[-1]
 
 
 @dataclass(eq=False)
 class Residual(Layer):
     """y = x + branch(x), so the branch need only learn a correction (He et al., 2016)."""
 
-    branch: Sequential
+    branch: Layer
 
     def forward(self, x: Array, rng: Rng = None) -> tuple[Array, Backward]:
         correction, branch_backward = self.branch.forward(x, rng)
@@ -81,14 +84,6 @@ class Residual(Layer):
 
         return x + correction, backward
 
-    @property
-    def arrays(self) -> dict[str, Array]:
-        return self.branch.arrays
-
-    @property
-    def parameters(self) -> dict[str, Array]:
-        return self.branch.parameters
-
     def describe(self) -> str:
         return "plus the block's input"
 
@@ -96,23 +91,42 @@ class Residual(Layer):
         yield from self.branch.walk()
         yield self
 
-    def trace(self, x: Array) -> Iterator[tuple[Layer, Array]]:
-        *_, (_, correction) = traced = list(self.branch.trace(x))
-        yield from traced
-        yield self, x + correction
+    def trace(self, x: Array, rng: Rng = None) -> Iterator[tuple[Layer, Array]]:
+        yield from self.branch.trace(x, rng)
+        yield from super().trace(x, rng)
+
+
+def _check_names(network: Layer) -> None:
+    """Two arrays cannot share a name. A copy of a layer without a name gets a default name of its own."""
+    owners: dict[str, Layer] = {}
+    for layer in network.descendants():
+        for field in layer.own_arrays:
+            if owners.setdefault(layer.full_name(field), layer) is layer:
+                continue
+            if layer.name:
+                raise ValueError(
+                    f"Two layers own an array named {layer.full_name(field)}. Give each its own name, or none."
+                )
+            del layer.default_name
+            owners[layer.full_name(field)] = layer
+
+
+def _first_that_learns(layers: list[Layer]) -> int:
+    """Nothing before it needs a gradient."""
+    return next((i for i, layer in enumerate(layers) if layer.parameters), len(layers))
 
 
 def _pool_early(layers: list[Layer]) -> list[Layer]:
     """Moves each MaxPool ahead of the bias and activation that it follows.
 
-    Neither changes which value of a window is largest, so the result is the same, and after a
-    2×2 pool they have a quarter of the values to work on.
+    Neither changes which value of a window is largest, so the result is the same, and after a 2×2 pool they have
+    a quarter of the values to work on. That holds for these very classes, not for what a subclass may do.
     """
     order: list[Layer] = []
     for layer in layers:
         place = len(order)
-        if isinstance(layer, MaxPool):
-            while place and isinstance(order[place - 1], Bias | ReLU | Sigmoid | Tanh):
+        if type(layer) is MaxPool:
+            while place and type(order[place - 1]) in (Bias, ReLU, Sigmoid, Tanh):
                 place -= 1
         order.insert(place, layer)
     return order

@@ -47,7 +47,7 @@ class WinogradConvolution(Convolution):
             d_weight = d_weight.transpose(3, 1, 0, 2).copy().transpose(0, 3, 1, 2)  # laid out as the weights are
             upside_down = weight[:, :, ::-1].swapaxes(1, 3)
             dx = _filtered(dy_points, upside_down, to_points.T, dy.shape[-1]) if need_dx else np.empty(0)
-            return dx, {f"{self.name}.weight": d_weight} if self.trainable else {}
+            return dx, {self.full_name("weight"): d_weight} if self.trainable else {}
 
         return y, backward
 

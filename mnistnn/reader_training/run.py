@@ -20,7 +20,7 @@ from mnistnn.reader_training.patches import Patch, random_patches
 from mnistnn.reader_training.strips import LabelledStrip, random_strips
 from mnistnn.training.accumulation import Accumulated
 from mnistnn.training.loop import Batch, Step, compute_gradients, train_loop
-from mnistnn.training.optimizer import NetworkOptimizer
+from mnistnn.training.optimizer import recipe_optimizer
 
 _BATCH = 48
 _MICRO_BATCH = 16
@@ -60,7 +60,7 @@ def train_network(
         return min(seen / (50 * _BATCH), 1 - seen / config.examples)
 
     with one_blas_thread:
-        optimizer = NetworkOptimizer.of(network, config.optimizer, config.lr)
+        optimizer = recipe_optimizer(network, config.optimizer, config.lr)
         gradients = Accumulated(compute_gradients, _MICRO_BATCH)
         yield from train_loop(network, config.loss, optimizer, batches(), schedule, rng, gradients)
 

@@ -1,11 +1,13 @@
 """Recipes are written for MNIST. These changes suit them to smaller images and to uneven classes."""
 
+import math
+
 import numpy as np
 from msgspec.structs import replace
 
 from mnistnn.core.errors import listing
 from mnistnn.data.dataset import Split
-from mnistnn.model.layer_specs import Conv, LayerSpec, MaxPool
+from mnistnn.model.layer_specs import Conv, LayerSpec, MaxPool, Patches
 from mnistnn.model.recipe import Recipe
 
 _WRITTEN_FOR = 28  # pixels a side
@@ -15,7 +17,7 @@ _RARE = 0.25  # of the size of the mean class
 
 
 def shrunk_to_fit(recipe: Recipe, image_shape: tuple[int, ...]) -> Recipe:
-    """For small images: convolutions are padded, pools leave at least 3×3, and distortions shrink with the image."""
+    """For small images: convolutions are padded, pools leave at least 3×3, and patches and distortions shrink too."""
     side = min(image_shape)
     if not recipe.shrink_to_fit or side >= _SMALL:
         return recipe
@@ -26,6 +28,8 @@ def shrunk_to_fit(recipe: Recipe, image_shape: tuple[int, ...]) -> Recipe:
     for layer in recipe.layers:
         if isinstance(layer, Conv):
             layers.append(replace(layer, padding="same"))
+        elif isinstance(layer, Patches):
+            layers.append(replace(layer, size=math.ceil(layer.size * share)))
         elif isinstance(layer, MaxPool) and isinstance(layer.window, int):
             if (window := min(layer.window, side // _SMALLEST_MAP)) > 1:
                 layers.append(MaxPool(window))

@@ -7,13 +7,14 @@ from functools import partial
 import numpy as np
 
 from mnistnn.model.recipe import Augment
+from mnistnn.nn.descent import shuffled_batches
 from mnistnn.nn.schedules import lr_factor
 from mnistnn.parallel.pool import Pool
 from mnistnn.training.accumulation import Accumulated
 from mnistnn.training.distortion import Augmented
-from mnistnn.training.loop import Batch, GradientFn, Step, compute_gradients, shuffled_batches, train_loop
+from mnistnn.training.loop import Batch, GradientFn, Step, compute_gradients, train_loop
 from mnistnn.training.mining import OnHardest
-from mnistnn.training.optimizer import NetworkOptimizer
+from mnistnn.training.optimizer import recipe_optimizer
 from mnistnn.training.parallel import InShards, ShardTask, sharing_work
 from mnistnn.training.plan import Plan
 
@@ -47,7 +48,7 @@ def backprop_steps(plan: Plan, rng: np.random.Generator, pool: Pool) -> Generato
         gradient_fn = InShards(task, shard_size, pool)
 
     workers = count_workers(plan, pool, most=min(shards - 1, int(_WORKERS_WEIGHTS / size.weights)))
-    make_optimizer = partial(NetworkOptimizer.of, network, recipe.optimizer, recipe.lr)
+    make_optimizer = partial(recipe_optimizer, network, recipe.optimizer, recipe.lr, plan.model.own.optimizer)
     largest_shard = batch(np.zeros(shard_size, int))
     batches = map(batch, shuffled_batches(len(labels), plan.batch_size, plan.length, rng))
     with sharing_work(pool, workers, task, make_optimizer, largest_shard) as optimizer:
@@ -55,6 +56,9 @@ def backprop_steps(plan: Plan, rng: np.random.Generator, pool: Pool) -> Generato
 
 
 def count_workers(plan: Plan, pool: Pool, most: int) -> int:
+    """None for a user's own classes: a worker would have to import their script, and so run it again."""
+    if plan.model.own:
+        return 0
     return min(pool.cores - 1, most) if plan.length * plan.model.size.work >= _WORTH_A_PROCESS else 0
 
 

@@ -20,14 +20,14 @@ _MANY = 10_000  # training images
 _UNFAMILIAR = Augment(rotate=8, scale=0.08, shift=0.5)
 
 
-def calibrate(plan: Plan, train_twin: Callable[[Split], Model | None], threads: int | None) -> float:
-    """`train_twin` repeats the run on other images, or returns None if that is not wanted."""
+def calibrate(plan: Plan, train_fold: Callable[[Split], Model | None], threads: int | None) -> float:
+    """`train_fold` repeats the run on other images, or returns None if that is not wanted."""
     model = plan.model
     train = plan.distinct
     if unseen := plan.validation or (plan.unused if plan.unused and len(plan.unused) >= _ENOUGH else None):
         unseen = unseen.subsample(10_000)
         return fit_temperature(model.mean_votes(unseen.images, threads), unseen.positions)
-    if _FOLDS <= len(train) < _MANY and (answers := _cross_validate(train, train_twin, threads)):
+    if _FOLDS <= len(train) < _MANY and (answers := _cross_validate(train, train_fold, threads)):
         return fit_temperature(*answers)
     # A network cannot learn this many images by heart, so slightly moved, they stand in for new ones.
     some = train.subsample(1000)
@@ -38,10 +38,10 @@ def calibrate(plan: Plan, train_twin: Callable[[Split], Model | None], threads: 
 
 
 def _cross_validate(
-    train: Split, train_twin: Callable[[Split], Model | None], threads: int | None
+    train: Split, train_fold: Callable[[Split], Model | None], threads: int | None
 ) -> tuple[Array, Array] | None:
-    """Scores and labels of images that a twin of the model has not seen. Each twin leaves out a quarter."""
-    # Dealt out class by class, so that every twin sees its share of each. Copies stay together.
+    """Scores and labels of unseen images: the run is repeated for each quarter of them, or fold, without it."""
+    # Dealt out class by class, so that every fold has its share of each. Copies stay together.
     _, firsts, copy_of = np.unique(train.hashes, return_index=True, return_inverse=True)
     fold_of = np.argsort(np.argsort(train.positions[firsts], kind="stable"))[copy_of] % _FOLDS
     scores = []
@@ -49,9 +49,9 @@ def _cross_validate(
     for fold in range(min(_FOLDS, -(-_ENOUGH * _FOLDS // len(firsts)))):
         aside = train.take(fold_of == fold)
         rest = train.take(fold_of != fold)
-        if not (len(aside) and len(rest) and (twin := train_twin(rest))):
+        if not (len(aside) and len(rest) and (repeat := train_fold(rest))):
             return None
-        scores.append(twin.mean_votes(aside.images, threads))
+        scores.append(repeat.mean_votes(aside.images, threads))
         labels.append(aside.positions)
     return np.concatenate(scores), np.concatenate(labels)
 

@@ -13,7 +13,8 @@ lazy from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
 
 from mnistnn.data.dataset import Dataset, Split
 from mnistnn.images.shapes import square_side
-from mnistnn.model.layer_specs import AvgPool, Conv, MaxPool, walk
+from mnistnn.model.layer_specs import AvgPool, Conv, MaxPool, Patches, walk
+from mnistnn.model.own import Own, split_own
 from mnistnn.model.recipe import Augment, Recipe, load_recipe
 from mnistnn.nn.layers import Array
 from mnistnn.training.run import train
@@ -130,10 +131,9 @@ class Classifier:
         if self.inputs:
             return self.inputs == "images"
         recipe = self.recipe if isinstance(self.recipe, Recipe) else load_recipe(self.recipe)
-        recipe = recipe.changed(
-            {key: value for key, value in settings.items() if key not in ("seed", "start", "threads")}
-        )
-        needs_maps = any(isinstance(spec, Conv | MaxPool | AvgPool) for spec in walk(recipe.layers))
+        keys = {key: value for key, value in settings.items() if key not in ("seed", "start", "threads")}
+        recipe = recipe.changed(split_own(keys, Own())[0])
+        needs_maps = any(isinstance(spec, Conv | MaxPool | AvgPool | Patches) for spec in walk(recipe.layers))
         return samples.ndim > 2 or pixels is not None or needs_maps or recipe.augment != Augment()
 
     def _as_bytes(self, samples: Array) -> Array:

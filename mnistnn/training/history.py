@@ -4,7 +4,6 @@ import numpy as np
 
 from mnistnn.model.metadata import Point
 from mnistnn.nn.layers import Array
-from mnistnn.nn.losses import CrossEntropy
 from mnistnn.training.loop import Step
 from mnistnn.training.plan import Plan
 
@@ -19,8 +18,7 @@ class Curves:
         self.threads = threads
         history = plan.model.metadata.history
         self.start = history[-1] if history else Point(0, 0, 0, 0)  # a run that goes on from another adds to its curves
-        # Since the last point.
-        self.count = 0
+        self.count = 0  # these three: since the last point
         self.loss = 0.0
         self.right = 0
 
@@ -53,11 +51,11 @@ class Curves:
         held_out = self.plan.validation
         if not held_out:
             return ()
-        votes = model.votes(held_out.images, self.threads)  # (images, votes, classes)
-        scores = votes.reshape(-1, len(model.classes)).T
-        outputs = np.log(scores.clip(1e-30)) if isinstance(model.loss, CrossEntropy) else scores  # undoes the softmax
+        outputs = model.outputs(held_out.images, self.threads)
         losses, _ = model.loss.loss_and_grad(outputs, held_out.positions.repeat(model.size.votes))
-        return float(np.mean(votes.sum(axis=1).argmax(axis=1) == held_out.positions)), round(float(losses.mean()), 6)
+        votes = model.loss.scores(outputs).T.reshape(len(held_out), model.size.votes, -1)
+        accuracy = np.mean(votes.sum(axis=1).argmax(axis=1) == held_out.positions)
+        return float(accuracy), round(float(losses.mean()), 6)
 
 
 class Goal:

@@ -58,11 +58,3 @@ def train_loop(
         optimizer.step(step.gradients, lr_factor=schedule(seen + len(batch.labels) / 2))
         seen += len(batch.labels)
         yield step
-
-
-def shuffled_batches(count: int, batch_size: int, length: int, rng: np.random.Generator) -> Iterator[Array]:
-    """Which of `count` samples make up each batch: shuffled afresh for every epoch, until `length` have been seen."""
-    for seen in range(0, length, count):
-        order = rng.permutation(count)[: length - seen]
-        for start in range(0, len(order), batch_size):
-            yield order[start : start + batch_size]

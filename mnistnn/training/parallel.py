@@ -11,13 +11,13 @@ from itertools import batched
 
 import numpy as np
 
+from mnistnn.nn.descent import NetworkOptimizer
 from mnistnn.nn.layers import Layer
 from mnistnn.nn.losses import Loss
 from mnistnn.parallel.pool import Pool
 from mnistnn.parallel.shared_memory import room_for, room_for_fields
 from mnistnn.training.accumulation import add_up, split
 from mnistnn.training.loop import Batch, GradientFn, Step, SupportsStep
-from mnistnn.training.optimizer import NetworkOptimizer
 from mnistnn.training.shared_update import SharedOptimizer
 
 
@@ -58,7 +58,7 @@ def sharing_work(
     pool: Pool, workers: int, task: ShardTask, make_optimizer: Callable[[], NetworkOptimizer], largest_shard: Batch
 ) -> Iterator[SupportsStep]:
     """Starts the workers, and meanwhile keeps the network in their memory. Gives the optimizer to train with."""
-    layers = list(task.network.walk())
+    layers = list(task.network.descendants())
     memory = None
     if workers:
         optimizer = SharedOptimizer(make_optimizer(), workers, pool)

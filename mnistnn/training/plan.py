@@ -12,8 +12,10 @@ from mnistnn.data.dataset import Dataset, Split, choose_classes
 from mnistnn.images.stats import ImageStats
 from mnistnn.model.metadata import Metadata
 from mnistnn.model.model import Model
+from mnistnn.model.own import Own
 from mnistnn.model.recipe import Recipe
 from mnistnn.nn.layers import Array, SeparateMaps, batch_last
+from mnistnn.nn.losses import Loss, SquaredError
 from mnistnn.nn.sequential import Sequential
 from mnistnn.training.adaptation import shrunk_to_fit, with_rare_classes_repeated
 from mnistnn.training.optimizer import output_layers
@@ -114,21 +116,23 @@ class Plan:
         parts = (slice(start, start + step) for start in range(0, len(labels), step))
         return all(self.model.loss.is_right(network(batch_last(inputs[part])), labels[part]).all() for part in parts)
 
-    def twin(self, train: Split, rng: np.random.Generator) -> Plan:
+    def for_fold(self, train: Split, rng: np.random.Generator) -> Plan:
         """The same run from the beginning, on other images.
 
         A long run on few images gets half the minimum of updates, since its confidence has settled by then.
         """
         recipe = self.model.metadata.recipe
         updates = min(recipe.min_updates, max(recipe.min_updates // 2, _LONG_RUN // self.batch_size))
-        model = Model(replace(self.model.metadata, recipe=replace(recipe, min_updates=updates)), rng)
+        model = Model(
+            replace(self.model.metadata, recipe=replace(recipe, min_updates=updates)), rng, own=self.model.own
+        )
         if self.start:
             warm_start(self.start, model)
         model.network.arrays["input.offset"][...] = self.model.network.arrays["input.offset"]
         return Plan(model, self.dataset, train, start=self.start)
 
 
-def make_plan(recipe: Recipe, dataset: Dataset, rng: np.random.Generator, start: Model | None = None) -> Plan:
+def make_plan(recipe: Recipe, dataset: Dataset, rng: np.random.Generator, start: Model | None, own: Own) -> Plan:
     whole = dataset.train
     wanted = recipe.data
     classes = select_classes(recipe, dataset, start)
@@ -158,7 +162,7 @@ def make_plan(recipe: Recipe, dataset: Dataset, rng: np.random.Generator, start:
         image_stats=stats,
         trained_on=(whole.fingerprint,),
     )
-    model = Model(metadata, rng)
+    model = Model(_with_own(metadata, own), rng, own=own)
     model.check_shape(train.images.shape[1:], dataset.source)
     model.seen = train.hashes
     if start:
@@ -169,6 +173,25 @@ def make_plan(recipe: Recipe, dataset: Dataset, rng: np.random.Generator, start:
     if wanted.drawn:
         train = with_drawn_digits(train, wanted.drawn, stats, rng)
     return Plan(model, dataset, train, validation, unused, start, shrunk=fitted is not recipe)
+
+
+def _with_own(metadata: Metadata, own: Own) -> Metadata:
+    """Records a user's own loss and optimizer. Without that loss, the recipe's must read the outputs alike."""
+    recipe = metadata.recipe
+    if recipe.optimizer.type == "book" and (own.loss or own.optimizer):
+        raise MnistnnError('The book\'s rule has its own loss and optimizer. Use the recipe "dense" for yours.')
+    if own.optimizer:
+        metadata = replace(metadata, own_optimizer=own.optimizer.__name__)
+    if not own.loss:
+        return metadata
+    scores = type(own.loss).scores
+    kind = "squared-error" if scores is SquaredError.scores else "cross-entropy"
+    return replace(
+        metadata,
+        recipe=recipe.changed({"loss.type": kind}),
+        own_loss=type(own.loss).__name__,
+        own_scores=scores not in (Loss.scores, SquaredError.scores),
+    )
 
 
 def select_classes(recipe: Recipe, dataset: Dataset, start: Model | None = None) -> tuple[str, ...]:
@@ -195,7 +218,7 @@ def warm_start(start: Model, model: Model) -> None:
     shared = [name for name in model.classes if name in start.classes]
     head = output_layers(model.network).arrays
     for name, array in new.items():
-        last = name in head
+        last = name in head and array.shape[:1] == (len(model.classes),)
         if array.shape[last:] != old[name].shape[last:]:
             raise misfit
         if last:

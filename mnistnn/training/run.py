@@ -17,6 +17,7 @@ from mnistnn.data.sources import open_data
 from mnistnn.images.pixels import PixelRange
 from mnistnn.model.metadata import Point, Run
 from mnistnn.model.model import Model
+from mnistnn.model.own import Own, split_own
 from mnistnn.model.recipe import Data, Recipe, load_recipe
 from mnistnn.parallel.pool import Pool
 from mnistnn.parallel.threads import one_blas_thread
@@ -74,10 +75,11 @@ class Training:
                 recipe = replace(recipe, data=Data())
         if not isinstance(recipe, Recipe):
             recipe = load_recipe(recipe or "book")
+        settings, own = split_own(settings, start.own if start else Own())
         recipe = recipe.changed(settings)
         data = _training_data(data, pixels, recipe, start)
         rng = np.random.default_rng(seed)
-        plan = make_plan(recipe.changed({"source": data.source}), data, rng, start)
+        plan = make_plan(recipe.changed({"source": data.source}), data, rng, start, own)
         # Only a run from fresh weights can be replayed from its seed.
         plan.model.metadata = replace(plan.model.metadata, seed=None if start else seed)
         return cls(plan, rng, threads)
@@ -119,10 +121,10 @@ class Training:
         On few images, calibrating means training again. That stops once `hurry` says so.
         """
 
-        def train_twin(train: Split) -> Model | None:
-            twin = Training(self.plan.twin(train, self.rng), self.rng, self.threads)
+        def train_fold(train: Split) -> Model | None:
+            repeat = Training(self.plan.for_fold(train, self.rng), self.rng, self.threads)
             try:
-                return None if not self.finished or any(hurry() for _ in twin.run()) else twin.model
+                return None if not self.finished or any(hurry() for _ in repeat.run()) else repeat.model
             except Diverged:
                 return None
 
@@ -132,7 +134,7 @@ class Training:
             if not (finite and np.isfinite(self.model.mean_votes(probe.images, self.threads)).all()):
                 raise self._diverged()
             findings = diagnose(self.model, probe, self.updates) if self.samples else []
-            self._record(tuple(findings), temperature=calibrate(self.plan, train_twin, self.threads))
+            self._record(tuple(findings), temperature=calibrate(self.plan, train_fold, self.threads))
         return findings
 
     def _record(self, findings: tuple[str, ...] = (), **changes: Any) -> None:

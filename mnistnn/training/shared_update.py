@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from mnistnn.nn.descent import NetworkOptimizer, Part
 from mnistnn.nn.layers import Array, Gradients
 from mnistnn.nn.optimizers import Muon
 from mnistnn.parallel.pool import Pool
 from mnistnn.parallel.shared_memory import array_fields
-from mnistnn.training.optimizer import NetworkOptimizer, Part
 
 _WORTH_A_MESSAGE = 100  # microseconds
 _WORKERS_PACE = 1.3  # the same part takes a worker this much longer, for the message and the backup

@@ -14,7 +14,6 @@ from mnistnn.model.model import Model
 from mnistnn.nn.batchnorm import BatchNorm
 from mnistnn.nn.convolution import Convolution
 from mnistnn.nn.layers import Array, Scale
-from mnistnn.nn.losses import CrossEntropy
 
 _REMEDY = "Export it as .onnx, or train a smaller one, such as --config fast."
 
@@ -27,6 +26,8 @@ def lay_out(model: Model) -> list[LayerSheet]:
 
 def check_size(model: Model) -> None:
     """Refuses a model that would make a spreadsheet crawl, or that Excel could not open."""
+    if model.metadata.own_scores:
+        raise MnistnnError(f"A workbook has no formulas for the scores of {model.metadata.own_loss}.")
     weights = sum(array.size for name, array in model.network.arrays.items() if name != "input.offset")
     if weights > limits.WORKBOOK_WEIGHTS:
         raise MnistnnError(
@@ -121,7 +122,7 @@ def _label_rows(book: Workbook, block: Block, classes: Sequence[str]) -> None:
 
 
 def _add_scores_sheet(book: Workbook, model: Model, last: LayerSheet, image: Array) -> Array:
-    softmax = isinstance(model.loss, CrossEntropy)
+    softmax = model.has_softmax
     votes = model.votes(image)[0]
     note = "Softmax turns the outputs into shares that add up to 1" if softmax else "The outputs as they are"
     mean = "; the score is the mean of the maps' votes" if len(votes) > 1 else ""

@@ -10,12 +10,12 @@ from mnistnn.model.model import Model
 from mnistnn.model.recipe import Augment, Loss, Optimizer, Schedule
 from mnistnn.nn import layers as nn
 from mnistnn.nn.convolution import Convolution
+from mnistnn.nn.descent import shuffled_batches
 from mnistnn.nn.layers import Array, batch_last
 from mnistnn.nn.optimizers import SGD
 from mnistnn.nn.pooling import MaxPool
 from mnistnn.nn.sequential import Sequential
 from mnistnn.scoring.evaluation import DataSource, open_source
-from mnistnn.training.loop import shuffled_batches
 from mnistnn.training.run import Training
 
 _SGD_RATE = 0.2  # for a recipe whose own rate was meant for another optimizer
