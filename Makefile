@@ -7,7 +7,7 @@ PEER_PYTHON ?= python3.14
 .PHONY: run test lint bench model model-recogniser model-others reference clean
 
 run: .venv/has-base  ## train the textbook network and score it
-	$(BIN)/mnistnn train --hidden 200 --epochs 5
+	$(BIN)/mnistnn train --hidden 200 --epochs 5 --min-score 0.97
 	$(BIN)/mnistnn evaluate weights.npz
 
 test: .venv/has-test
@@ -35,7 +35,7 @@ model-recogniser:
 
 model-others:
 	$(TRAIN_PAGES) detector
-	$(BIN)/mnistnn train --config handwriting --threads 1 -o mnistnn/handwriting/model.npz
+	$(BIN)/mnistnn train --config handwriting --threads 1 --min-score 0.99 -o mnistnn/handwriting/model.npz
 
 reference: .venv/has-test  ## rewrite docs/commands.md from --help
 	$(BIN)/python tests/reference.py

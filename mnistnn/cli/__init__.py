@@ -8,7 +8,9 @@ import io
 import os
 import signal
 import sys
+from contextlib import suppress
 
+from mnistnn.cli.stopping import stopping_signals
 lazy from mnistnn.cli.group import run
 
 
@@ -21,14 +23,15 @@ def main() -> None:
         raise KeyboardInterrupt
 
     try:
-        signal.signal(signal.SIGINT, interrupt)
-        signal.signal(signal.SIGTERM, interrupt)
+        for number in stopping_signals():
+            signal.signal(number, interrupt)
         _prepare_process()
         status = run()
     except BaseException:
         if not interrupts:  # the exception's type cannot tell: an interrupted import may raise any
             raise
-        sys.stderr.write("Interrupted.\n")
+        with suppress(OSError):  # the terminal may be gone
+            sys.stderr.write("Interrupted.\n")
         status = 130
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # only the interpreter's own tidying up is left
     gc.freeze()  # spares the exit a sweep over every imported module

@@ -7,13 +7,16 @@ import click
 from mnistnn.cli.common import FILE, Finite, data_options, echo_json, json_option
 from mnistnn.core.data_choice import DataChoice
 lazy from mnistnn.core.errors import MnistnnError, listing
-lazy from mnistnn.core.files import check_output, write_bytes
-lazy from mnistnn.core.tabular import text_table
+lazy from mnistnn.core.outputs import check_output, write_output
+lazy from mnistnn.core.tabular import csv_bytes, text_table
 lazy from mnistnn.model.model import Model
-lazy from mnistnn.scoring.evaluation import Evaluation, open_source, score_ensemble, select_eval_set
+lazy from mnistnn.scoring.evaluation import Evaluation, answer_rows, open_source, score_ensemble, select_eval_set
 lazy from mnistnn.scoring.marking import Entry, compare, score_files
 lazy from mnistnn.views.marking import comparison, marks_csv
-lazy from mnistnn.views.marks import mark_rows, marks, symbols_for, vote_table
+lazy from mnistnn.views.marks import mark_rows, marks, mistakes, symbols_for, vote_table
+
+_MARKS_HEADER = "weights,performance"  # its start
+_ANSWERS_HEADER = "image,label,answer,confidence"
 
 
 def _count_or_all(ctx: click.Context, param: click.Parameter, text: str) -> int | None:
@@ -34,6 +37,12 @@ def _count_or_all(ctx: click.Context, param: click.Parameter, text: str) -> int 
 @click.option("--min-score", metavar="X", type=Finite(0, 1), help="Exit with status 1 if the score is below this.")
 @click.option("--ensemble", is_flag=True, help="Also score the mean of the models' probabilities.")
 @click.option("-o", "--output", metavar="FILE.csv", type=FILE, help="Save a row for each weights file.")
+@click.option(
+    "--answers",
+    metavar="FILE.csv",
+    type=FILE,
+    help="Save a row for each image: its file or row, its label, the answer and the confidence.",
+)
 @json_option
 def evaluate(
     weights: tuple[Path, ...],
@@ -42,6 +51,7 @@ def evaluate(
     min_score: float | None,
     ensemble: bool,
     output: Path | None,
+    answers: Path | None,
     as_json: bool,
 ) -> None:
     """Score weights, with a mark for each image; compare several.
@@ -51,15 +61,15 @@ def evaluate(
     that cannot be scored is reported in its row, and the exit status is 1. With --ensemble, the
     last line and --min-score concern the ensemble.
     """
-    if output:
-        _check_output(output, [*weights, *filter(None, [data.source]), *data.labelling.tables])
+    _check_outputs(output, answers, [*weights, *filter(None, [data.source]), *data.labelling.tables])
+    if answers and len(weights) > 1 and not ensemble:
+        raise click.UsageError("--answers lists the answers of one model. Name one WEIGHTS file, or add --ensemble.")
     entries = score_files(weights, data)
     _stop_at_a_common_problem(entries, ensemble, wants_table=bool(output))
     if ensemble:
         entries.append(_ensemble(entries, data))
     compare(entries)
-    if output:
-        write_bytes(output, marks_csv(entries))
+    _write_tables(entries, output, answers)
     if as_json:
         for entry in entries:
             echo_json(weights=entry.name, **_fields(entry, several=len(entries) > 1))
@@ -81,16 +91,22 @@ def _stop_at_a_common_problem(entries: list[Entry], ensemble: bool, wants_table:
         raise problems[0]
 
 
-def _check_output(output: Path, inputs: list[str | Path]) -> None:
-    if output.suffix.lower() != ".csv":
-        raise MnistnnError(f"-o writes a CSV file, not {output}. Give a name such as marks.csv.")
-    check_output(output, inputs)
-    if output.is_file():
-        with output.open("rb") as file:
-            if (start := file.read(32)) and b"weights" not in start:
-                raise MnistnnError(
-                    f"{output} exists and is not a table of marks, so it would be lost. Give a new name."
-                )
+def _check_outputs(marks: Path | None, answers: Path | None, inputs: list[str | Path]) -> None:
+    if marks and answers and marks.resolve() == answers.resolve():
+        raise click.UsageError("-o and --answers write different tables. Give each its own name.")
+    for option, path, header in ("-o", marks, _MARKS_HEADER), ("--answers", answers, _ANSWERS_HEADER):
+        if path and path.suffix.lower() != ".csv":
+            raise MnistnnError(f"{option} writes a CSV file, not {path}. Give a name such as marks.csv.")
+        if path:
+            check_output(path, inputs, header)
+
+
+def _write_tables(entries: list[Entry], marks: Path | None, answers: Path | None) -> None:
+    if marks:
+        write_output(marks, marks_csv(entries), _MARKS_HEADER)
+    if answers and (result := entries[-1].result):
+        rows = answer_rows([entry.model for entry in entries if entry.model], result)
+        write_output(answers, csv_bytes([_ANSWERS_HEADER.split(","), *rows]), _ANSWERS_HEADER)
 
 
 def _ensemble(entries: list[Entry], data: DataChoice) -> Entry:
@@ -125,7 +141,9 @@ def _fields(entry: Entry, several: bool) -> dict[str, object]:
         "split": result.exam.kind,
         "left_out": {"unknown_classes": result.exam.unknown_images, "trained_on": result.exam.seen},
         **(compared if several else {}),
+        "remarks": result.exam.doubts,
         "marks": marks(result.right),
+        "mistakes": mistakes(result),
     }
 
 

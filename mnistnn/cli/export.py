@@ -4,7 +4,7 @@ import click
 
 from mnistnn.cli.common import FILE, data_options, note
 from mnistnn.core.data_choice import DataChoice
-lazy from mnistnn.core.files import check_output, write_bytes
+lazy from mnistnn.core.outputs import check_output, write_output
 lazy from mnistnn.export.onnx import to_onnx
 lazy from mnistnn.export.workbook.inference import inference_workbook
 lazy from mnistnn.export.workbook.training import training_workbook
@@ -55,7 +55,7 @@ def export(weights: Path, output: Path, training: bool, data: DataChoice, steps:
         content = _workbook(load_model(weights), data, training, steps, output)
     else:
         raise click.UsageError(f"-o {output} names no format that export writes. End it in .xlsx or .onnx.")
-    write_bytes(output, content)
+    write_output(output, content)
     note(f"Wrote {output} ({len(content) / 1000:,.0f} kB).")
 
 

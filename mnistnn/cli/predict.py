@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from mnistnn.cli.common import FILE, json_option, note, pixels_option
-lazy from mnistnn.cli.predict_answers import Rows, all_rows
+lazy from mnistnn.cli.predict_answers import Rows, all_rows, header_of
 lazy from mnistnn.cli.predict_files import Input, check_outputs, gather_inputs
 lazy from mnistnn.cli.predict_reading import Answer, Request, answers, load_models
 lazy from mnistnn.core.wording import counted
@@ -56,20 +56,21 @@ def predict(
     """
     inputs, failed = gather_inputs(files, show)
     of_pixels = _are_tables(inputs, table, bool(output))
-    check_outputs(show, output, [*(source.path for source in inputs), *weights])
+    check_outputs(show, output, header_of(table, of_pixels), [*(source.path for source in inputs), *weights])
     request = Request(load_models(weights), pixels, table, as_json, bool(show))
     is_printed = as_json or not (output and (table or of_pixels))
 
     gathered = _Gathered(failed=failed)
-    for answer in answers(inputs, request):
-        if is_printed:
-            _print(answer.lines, go_on=bool(output or show))
-        gathered.add(answer)
-    gathered.tell_of_changes(request)
-
-    # With a table missing, the ids of a submission would belong to the wrong images.
-    if output and not (of_pixels and gathered.failed):
-        _save(gathered.rows, output, table, of_pixels)
+    try:
+        for answer in answers(inputs, request):
+            gathered.add(answer)
+            if is_printed:
+                _print(answer.lines, go_on=bool(output or show))
+        gathered.tell_of_changes(request)
+    finally:
+        # Also after Ctrl-C. But with a table missing, the ids of a submission would belong to the wrong images.
+        if output and not (of_pixels and gathered.failed):
+            _save(gathered.rows, output, table, of_pixels)
     if show:
         _draw(gathered.shown, show, len(inputs))
     if gathered.failed:
@@ -116,7 +117,7 @@ def _save(each: list[Rows], output: Path, table: bool, of_pixels: bool) -> None:
     if not each:
         return
     rows = all_rows(each, table, of_pixels)
-    save_answers(rows, output)
+    save_answers(rows, output, header_of(table, of_pixels))
     count = sum(map(len, each))
     if table:
         doubtful = sum(cell.doubtful for row in rows for cell in row)

@@ -49,15 +49,22 @@ def answer_rows(source: Input, reading: Reading, ids: list[str] | None) -> Rows:
     return [[Cell(source.name), Cell(reading.text), Cell(confidence)]]
 
 
+def header_of(table: bool, of_pixels: bool) -> str:
+    if table:
+        return ""
+    return "ImageId,Label" if of_pixels else "file,text,confidence"
+
+
 def all_rows(each: list[Rows], table: bool, of_pixels: bool) -> Rows:
     """One file from each input's rows. An empty row parts two sheets, and images without an id are numbered."""
     if table:
         return [row for rows in each for row in [[], *rows]][1:]
     rows = [row for rows in each for row in rows]
+    header = list(map(Cell, header_of(table, of_pixels).split(",")))
     if not of_pixels:
-        return [[Cell("file"), Cell("text"), Cell("confidence")], *rows]
+        return [header, *rows]
     numbered = [[Cell(name.text or str(number)), label] for number, (name, label) in enumerate(rows, 1)]
-    return [[Cell("ImageId"), Cell("Label")], *numbered]
+    return [header, *numbered]
 
 
 def _described(name: str, reading: Reading) -> Iterator[str]:

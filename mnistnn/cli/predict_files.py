@@ -1,6 +1,5 @@
 """Which files `predict` reads, and whether it may write where it is told to."""
 
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -8,12 +7,11 @@ from typing import NamedTuple
 
 from mnistnn.cli.common import note
 from mnistnn.core.errors import MnistnnError, listing
-from mnistnn.core.files import check_output
 from mnistnn.core.folders import files_under
+from mnistnn.core.outputs import check_output, is_replaceable
 from mnistnn.export.answers import SUFFIXES
 from mnistnn.images.picture import is_picture, page_frames
 lazy from mnistnn.data.sources import holds_rows
-lazy from mnistnn.views.reading import check_target, is_ours
 
 
 class Input(NamedTuple):
@@ -41,23 +39,21 @@ def gather_inputs(files: Iterable[Path], show: Path | None) -> tuple[list[Input]
     return inputs, failed
 
 
-def check_outputs(show: Path | None, output: Path | None, inputs: list[Path]) -> None:
+def check_outputs(show: Path | None, output: Path | None, header: str, inputs: list[Path]) -> None:
     if show:
-        check_target(show, inputs)
+        if show.suffix.lower() != ".png":
+            raise MnistnnError(f"--show writes a PNG picture, not {show}. Give a name such as found.png.")
+        check_output(show, inputs)
     if output:
         if output.suffix.lower() not in SUFFIXES:
             raise MnistnnError(f"-o writes a CSV or xlsx file, not {output}. Give a name such as answers.csv.")
-        check_output(output, inputs)
-        if output.suffix.lower() == ".csv" and output.exists():
-            with output.open("rb") as file:  # in `predict -o *.csv`, the shell hands -o the first table
-                if any(len(re.findall(rb"[,;\t]", line)) > 60 for line in file.readlines(1 << 14)):
-                    raise MnistnnError(f"-o would overwrite {output}, a table of data. Give a new name.")
+        check_output(output, inputs, header)
 
 
 def _pictures_in(folder: Path, show: Path | None) -> list[Path]:
     files = files_under(folder)
     if show:
-        files = [path for path in files if path.name != show.name or not is_ours(path)]
+        files = [path for path in files if path.name != show.name or not is_replaceable(path)]
     if others := [path.relative_to(folder) for path in files if not is_picture(path)]:
         note(f"Left out what is no picture in {folder}: {listing(others)} ({len(others):,} in all)")
     if len(others) == len(files):

@@ -17,10 +17,11 @@ from mnistnn.cli.common import (
 )
 from mnistnn.core.data_choice import DataChoice
 lazy from mnistnn.core.errors import MnistnnError
-lazy from mnistnn.core.files import write_new_version
+lazy from mnistnn.core.outputs import holds, write_output
 lazy from mnistnn.data.sources import open_data
 lazy from mnistnn.model.model import load_model
 lazy from mnistnn.model.recipe import load_recipe
+lazy from mnistnn.model.weights import pack
 lazy from mnistnn.parallel.threads import core_count
 lazy from mnistnn.scoring.evaluation import score, select_eval_set
 lazy from mnistnn.sweep.runs import Sweep
@@ -105,8 +106,8 @@ def sweep(
     rows = plan.rows()
     judged = list(zip(rows, verdicts(rows), strict=True))
     best = winner(rows)
-    write_new_version(output / "sweep.csv", to_csv(judged))
-    write_new_version(output / "sweep.png", render(plot_sweep(judged, plan.validation), ".png"))
+    _write_new_version(output / "sweep.csv", to_csv(judged))
+    _write_new_version(output / "sweep.png", render(plot_sweep(judged, plan.validation), ".png"))
     performance = _hand_over(plan, best, output, jobs) if best else None
     if as_json:
         for row, verdict in judged:
@@ -122,11 +123,17 @@ def sweep(
 def _hand_over(plan: Sweep, best: Row, output: Path, threads: int | None) -> float | None:
     """Saves the winner, and returns its score on the test split, if there is one."""
     model = load_model(plan.weights(best.recipe))
-    write_new_version(output / "best.toml", best.recipe.to_toml().encode())
-    write_new_version(output / "best.npz", plan.weights(best.recipe).read_bytes())
+    _write_new_version(output / "best.toml", best.recipe.to_toml().encode())
+    _write_new_version(output / "best.npz", pack(output / "best.npz", model.metadata, model.network.arrays))
     if not plan.dataset.test:
         return None
     return score(model, select_eval_set([model], plan.dataset, quiet=True), threads).performance
+
+
+def _write_new_version(path: Path, content: bytes) -> None:
+    """A sweep that is repeated to go on leaves no numbered copies of the same results."""
+    if not holds(path, content):
+        write_output(path, content, keep_earlier=True)
 
 
 def _print_json(row: Row, verdict: str, performance: float | None) -> None:

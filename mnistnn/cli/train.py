@@ -1,10 +1,9 @@
-import signal
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+lazy import tempfile
 
 import click
+from click.core import ParameterSource
 
 from mnistnn.cli.common import (
     FILE,
@@ -18,15 +17,18 @@ from mnistnn.cli.common import (
     progress_bar,
     setting_value,
 )
+from mnistnn.cli.stopping import catching_signals
 from mnistnn.core.data_choice import DataChoice
-lazy from mnistnn.core.files import check_output
-lazy from mnistnn.model.metadata import Point
+from mnistnn.core.errors import MnistnnError
+lazy from mnistnn.cli.train_report import EpochLines, introduce, result_lines
+lazy from mnistnn.core.outputs import check_output
 lazy from mnistnn.model.model import load_model
-lazy from mnistnn.model.weights import check_destination
 lazy from mnistnn.parallel.pool import Pool
-lazy from mnistnn.scoring.evaluation import missed_classes, score, select_eval_set
+lazy from mnistnn.scoring.evaluation import EvalSet, missed_classes, score, select_eval_set
+lazy from mnistnn.training.checkpoint import Checkpoints
 lazy from mnistnn.training.run import Training
 
+_GO_WITH_RESUME = {"resume", "data", "labels", "threads", "output", "min_score", "as_json"}
 _COUNT = click.IntRange(min=1)
 _POSITIVE = Finite(min=0, min_open=True)
 
@@ -79,6 +81,13 @@ def _settings(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]
     help="Go on from these weights; `handwriting` is the packaged model.",
 )
 @click.option(
+    "--resume",
+    metavar="NAME.partial.npz",
+    type=FILE,
+    help="Finish a run that was stopped. It ends with the weights that it would have had.",
+)
+@click.option("--min-score", metavar="X", type=Finite(0, 1), help="Exit with status 1 if the score is below this.")
+@click.option(
     "--threads",
     metavar="N",
     type=click.IntRange(1, 1024),
@@ -93,149 +102,152 @@ def _settings(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]
 )
 @json_option
 def train(
-    config: str | None,
     data: DataChoice,
-    seed: int,
-    start: Path | None,
+    resume: Path | None,
+    min_score: float | None,
     threads: int | None,
     output: Path | None,
     as_json: bool,
-    more_settings: dict[str, Any],
-    **settings: Any,
+    **options: Any,
 ) -> None:
     """Train a network, save it, and score it once on the test split.
 
-    Options override the recipe. Ctrl-C saves what has been learnt so far to NAME.partial.npz.
+    Options override the recipe. A run that is stopped, as by Ctrl-C, saves NAME.partial.npz for --resume to finish.
+    A long run also does so about once a minute.
     """
-    pool = click.get_current_context().with_resource(Pool(threads))
+    context = click.get_current_context()
+    pool = context.with_resource(Pool(threads))
     pool.warm_up("mnistnn.training.run")  # during our own imports, and while the data is read
 
-    path = output or Path("weights.npz")
-    check_output(path, inputs=filter(None, [data.source, config]))
-    if output:
-        check_destination(output)
-    settings = {key: value for key, value in settings.items() if value is not None}
-    earlier = load_model(start) if start else None
-    # Going on can make a model worse, so the one that it starts from is never lost.
-    keep_earlier = output is None or bool(start and start.is_file() and path.is_file() and path.samefile(start))
-    if misplaced := more_settings.keys() & {"seed", "start", "threads", "recipe", "data", "pixels"}:
-        raise click.UsageError(f"`{misplaced.pop()}` is no recipe key for --set.")
-    training = Training.prepare(config, data, seed=seed, start=earlier, threads=threads, **settings | more_settings)
-    model = training.model
-    dataset = training.plan.dataset
-    check_output(path, inputs=dataset.files)
-    eval_set = select_eval_set([model], dataset, quiet=True) if dataset.test else None  # a fault in it should show now
+    job = _resumed(context, resume, data, threads, output) if resume else _fresh(data, threads, output, **options)
+    training = job.training
+    check_output(job.output, training.plan.dataset.files, keep_earlier=not job.replaces)
+    job.check_room()
+    eval_set = _test_images(training)  # a fault in them should show now
+    if min_score is not None and not (eval_set or training.plan.validation):
+        raise MnistnnError("--min-score needs a test split to score on. Hold some images out with --validation N.")
 
-    if eval_set and eval_set.kind == "training":
-        note(f"The test split of {dataset.source} is the same as training images, so it gives no score.")
-        eval_set = None
-
-    with _catching_interrupts() as interrupts:
-        _run(training, pool, interrupts)
-        findings = training.finish(hurry=lambda: bool(interrupts))
-        if not training.finished:
-            partial = path.with_name(f"{path.name.removesuffix('.npz')}.partial.npz")
-            model.save(partial, keep_earlier=True)
-            note(f"Interrupted after {training.samples:,} samples. Saved {partial}; go on with --from {partial}")
-            raise click.exceptions.Exit(130)
-        model.save(path, keep_earlier=keep_earlier)
-
+    findings = _train_and_save(job, pool)
     for finding in findings:
         note(finding)
-    result = score(model, eval_set, threads) if eval_set else None
-    performance = result.performance if result else None
-    if result:
-        chosen = model.metadata.recipe.data.classes and not result.exam.seen  # leaving the others out was the wish
-        for remark in [*([] if chosen else result.exam.omissions), *missed_classes(result)]:
-            note(remark)
-    validation = model.metadata.history[-1].validation
+    performance = _performance(training, eval_set) if eval_set else None
     if as_json:
-        goal = {"all_right_at": training.goal.all_right_at, "streak_at": training.goal.streak_at}
-        echo_json(
-            weights=str(path),
-            seconds=round(training.seconds, 4),
-            samples=training.samples,
-            performance=performance,
-            validation=validation,
-            findings=findings,
-            **(goal if model.metadata.recipe.until_all_right else {}),
-        )
-        return
-    if model.metadata.recipe.until_all_right:
-        click.echo(_goal_report(training))
-    click.echo(f"Saved {path}")
-    click.echo(f"Computation time: {training.seconds:.3f} sec")
-    if validation is not None:
-        click.echo(f"validation = {validation:.4f}")
-    if performance is None:
-        click.echo(f"{Path(dataset.source).name} has no test split, so there is no performance score.")
+        _print_json(job, performance, findings)
     else:
-        click.echo(f"performance = {performance:.4f}")
+        click.echo("\n".join(result_lines(training, job.output, performance)))
+    reached = training.model.metadata.history[-1].validation if performance is None else performance
+    if min_score is not None and (reached or 0) < min_score:
+        raise MnistnnError(f"{job.output} scores {reached:.4f}, below --min-score {min_score:g}.")
 
 
-def _run(training: Training, pool: Pool, interrupts: list[int]) -> None:
-    recipe = training.model.metadata.recipe
-    length = training.plan.length
-    weights = sum(array.size for array in training.model.network.parameters.values())
-    source = Path(training.plan.dataset.source).name
-    note(training.plan.dataset.train.description)
-    note(f"Training {recipe.name} ({weights:,} weights) on {len(training.plan.distinct):,} images of {source}")
-    for adaptation in training.plan.notes:
-        note(adaptation)
-    epochs = -(-length // training.plan.per_epoch)
-    since_line = []
-    at_last_point = 0
-    with progress_bar(length, " images") as advance:
-        for samples, point, epoch_ended in training.run(pool):
-            line = None
-            if point:
-                since_line.append((point, samples - at_last_point))
-                at_last_point = samples
-                if samples == length or (epoch_ended and (epochs <= 20 or len(since_line) >= 10)):
-                    line = f"epoch {-(-samples // training.plan.per_epoch)}/{epochs}  {_averages(since_line)}"
-                    since_line = []
-            advance(samples, line)
-            if interrupts:
-                break
-
-
-def _averages(points: list[tuple[Point, int]]) -> str:
-    """Running means over the points since the last line of progress, each given with its number of samples."""
-    total = sum(count for _, count in points)
-    last, _ = points[-1]
-    loss = sum(point.loss * count for point, count in points) / total
-    accuracy = sum(point.accuracy * count for point, count in points) / total
-    held_out = (
-        "" if last.validation is None else f"  validation {last.validation:.4f} (loss {last.validation_loss:.4f})"
-    )
-    return f"loss {loss:.4f}  running accuracy {accuracy:.4f}{held_out}"
-
-
-def _goal_report(training: Training) -> str:
-    count = training.plan.per_epoch
-    streak = training.goal.streak_at
-    things = "maps" if training.model.size.votes > 1 else "images"
-    in_a_row = f"First {count} right in a row: " + (f"after {streak:,} samples" if streak else "not reached")
-    if training.goal.all_right_at:
-        return (
-            f"{in_a_row}\nAll {count} {things} right with frozen weights: after {training.goal.all_right_at:,} samples"
-        )
-    history = training.model.metadata.history
-    running = sum(point.accuracy for point in history[-50:]) / len(history[-50:])
-    return (
-        f"{in_a_row}\nAll {count} {things} right with frozen weights: not reached in "
-        f"{training.samples:,} samples (running accuracy {running:.0%})"
+def _fresh(
+    data: DataChoice,
+    threads: int | None,
+    output: Path | None,
+    config: str | None,
+    seed: int,
+    start: Path | None,
+    more_settings: dict[str, Any],
+    **settings: Any,
+) -> Checkpoints:
+    path = output or Path("weights.npz")
+    # Going on can make a model worse, so the one that it starts from is never lost.
+    replaces = output is not None and not (start and _are_one_file(start, path))
+    check_output(path, filter(None, [data.source, config]), keep_earlier=not replaces)
+    if misplaced := more_settings.keys() & {"seed", "start", "threads", "recipe", "data", "pixels"}:
+        raise click.UsageError(f"`{misplaced.pop()}` is no recipe key for --set.")
+    settings = {key: value for key, value in settings.items() if value is not None} | more_settings
+    earlier = load_model(start) if start else None
+    return Checkpoints(
+        Training.prepare(config, data, seed=seed, start=earlier, threads=threads, **settings), path, replaces
     )
 
 
-@contextmanager
-def _catching_interrupts() -> Iterator[list[int]]:
-    """Notes Ctrl-C and SIGTERM instead of raising, so that no update is left half done."""
-    caught: list[int] = []
-    signals = signal.SIGINT, signal.SIGTERM
-    before = [signal.signal(number, lambda received, _: caught.append(received)) for number in signals]
+def _are_one_file(first: Path, second: Path) -> bool:
+    return first.is_file() and second.is_file() and first.samefile(second)
+
+
+def _resumed(
+    context: click.Context, path: Path, data: DataChoice, threads: int | None, output: Path | None
+) -> Checkpoints:
+    for option in context.command.params:
+        is_given = context.get_parameter_source(str(option.name)) is ParameterSource.COMMANDLINE
+        if is_given and option.name not in _GO_WITH_RESUME:
+            raise click.UsageError(
+                f"--resume finishes that very run, so {option.opts[-1]} cannot change it. Use --from."
+            )
+    job = Checkpoints.resume(path, data, threads)
+    if output:
+        job.output = output
+        job.replaces = True
+    return job
+
+
+def _test_images(training: Training) -> EvalSet | None:
+    dataset = training.plan.dataset
+    eval_set = select_eval_set([training.model], dataset, quiet=True) if dataset.test else None
+    if eval_set and eval_set.kind == "training":
+        note(f"The test split of {dataset.source} is the same as training images, so it gives no score.")
+        return None
+    return eval_set
+
+
+def _train_and_save(job: Checkpoints, pool: Pool) -> list[str]:
+    """Returns the findings. If it is asked to stop, it saves a checkpoint and ends the command."""
+    training = job.training
+    lines = EpochLines(training)
+    with catching_signals() as caught:
+        introduce(training)
+        with progress_bar(training.plan.length, " images") as advance:
+            for progress in training.run(pool):
+                advance(progress.samples, lines.after(progress))
+                if caught:
+                    break
+                job.save_if_due()
+        findings = training.finish(hurry=lambda: bool(caught))
+        is_stopped = bool(caught)
+        try:
+            if is_stopped:
+                job.save()
+            else:
+                training.model.save(job.output, keep_earlier=not job.replaces)
+                job.discard()
+        except MnistnnError as error:
+            raise MnistnnError(f"{error} {_rescue(job)}") from None
+    if is_stopped:
+        note(f"Interrupted after {training.samples:,} samples. Saved {job.path}; finish it with --resume {job.path}")
+        raise click.exceptions.Exit(130)
+    return findings
+
+
+def _rescue(job: Checkpoints) -> str:
+    """When the disk has filled up during the run, another one may have room."""
     try:
-        yield caught
-    finally:
-        for number, handler in zip(signals, before, strict=True):
-            signal.signal(number, handler)
+        job.path = Path(tempfile.mkdtemp(prefix="mnistnn-"), job.path.name)
+        job.save()
+    except MnistnnError, OSError:
+        return "There was no room in the temporary folder either."
+    return f"The run is safe in {job.path}. To finish it: mnistnn train --resume {job.path} -o FILE"
+
+
+def _performance(training: Training, eval_set: EvalSet) -> float:
+    result = score(training.model, eval_set, training.threads)
+    were_chosen = training.model.metadata.recipe.data.classes and not eval_set.seen  # leaving out others was the wish
+    for remark in [*([] if were_chosen else eval_set.omissions), *missed_classes(result)]:
+        note(remark)
+    return result.performance
+
+
+def _print_json(job: Checkpoints, performance: float | None, findings: list[str]) -> None:
+    training = job.training
+    metadata = training.model.metadata
+    goal = {"all_right_at": training.goal.all_right_at, "streak_at": training.goal.streak_at}
+    echo_json(
+        weights=str(job.output),
+        seconds=round(training.seconds, 4),
+        samples=training.samples,
+        performance=performance,
+        validation=metadata.history[-1].validation,
+        findings=findings,
+        **(goal if metadata.recipe.until_all_right else {}),
+    )

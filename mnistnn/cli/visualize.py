@@ -7,7 +7,7 @@ import click
 from mnistnn.cli.common import FILE, data_options
 from mnistnn.core.data_choice import DataChoice
 lazy from mnistnn.core.errors import MnistnnError
-lazy from mnistnn.core.files import check_output, write_whole
+lazy from mnistnn.core.outputs import check_output, write_output
 lazy from mnistnn.core.wording import either, file_name
 lazy from mnistnn.data.dataset import Dataset
 lazy from mnistnn.data.sources import open_data
@@ -30,10 +30,14 @@ VIEWS = {
     "activations": "one image through every layer",
     "saliency": "the pixels that speak for and against an answer",
     "votes": "each map's vote and confidence, for the recipe `lines`",
-    "robustness": "accuracy under shift, rotation and noise",
+    "robustness": "accuracy under shift, rotation and noise; compares several WEIGHTS",
+    "gradients": "the sizes of outputs and gradients by layer, before and after training",
+    "embedding": "a layer's outputs in two dimensions",
+    "adversarial": "the smallest change that flips an answer",
+    "attention": "where each head looks, for the recipe `vit`",
 }
-_ONE_IMAGE = ("activations", "saliency", "votes")
-_SEVERAL_MODELS = ("curves",)
+_ONE_IMAGE = ("activations", "saliency", "votes", "adversarial", "attention")
+_SEVERAL_MODELS = ("curves", "robustness")
 _REPORT = (".html", ".htm")
 _PLOT = (".png", ".svg", ".pdf")
 
@@ -52,8 +56,9 @@ _PLOT = (".png", ".svg", ".pdf")
     "--image",
     metavar="N",
     type=click.IntRange(min=0),
-    help="The image for activations, saliency or votes, numbered from 0 as in the marks and mistakes.",
+    help="The image for a view that follows one, numbered from 0 as in the marks and mistakes.",
 )
+@click.option("--layer", metavar="NAME", help="The layer for embedding, such as conv1 (default: the last but one).")
 @click.option(
     "-o",
     "--output",
@@ -66,6 +71,7 @@ def visualize(
     view: str | None,
     data: DataChoice,
     image: int | None,
+    layer: str | None,
     output: Path | None,
 ) -> None:
     """Write a one-file HTML report, or draw one view.
@@ -75,6 +81,8 @@ def visualize(
     Without -o, an earlier file of the default name moves to a numbered name.
     """
     view = _checked_view(view, len(weights), bool(data), image)
+    if layer and view != "embedding":
+        raise click.UsageError("--layer goes with --show embedding.")
     path = output or Path(f"{view}.png" if view else "report.html")
     _check_suffix(path, view, bool(weights))
     source = None
@@ -82,14 +90,13 @@ def visualize(
         source = open_data(data)
     elif data != DataChoice():
         source = open_source(load_model(weights[0]), data)
-    check_output(path, _inputs(weights, source) if output else ())
+    check_output(path, _inputs(weights, source) if output else (), keep_earlier=not output)
 
     if view:
-        save_figure(plot(view, weights, source, image=image), path, keep_earlier=not output)
+        save_figure(plot(view, weights, source, image=image, layer=layer), path, keep_earlier=not output)
     else:
         page = report(ViewContext(load_model(weights[0]), file_name(weights[0]), source))
-        with write_whole(path, keep_earlier=not output) as file:
-            file.write(page.encode(errors="replace"))
+        write_output(path, page.encode(errors="replace"), keep_earlier=not output)
     click.echo(f"Wrote {path}")
 
 

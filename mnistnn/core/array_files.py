@@ -122,8 +122,10 @@ def read_npy(stream: IO[bytes], name: object, most_bytes: int = limits.UNZIPPED_
 class Npz:
     """An `.npz` file, read one array at a time."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, content: bytes | None = None) -> None:
+        """With `content`, it is one that lay within the file at `path`."""
         self.path = path
+        self._content = content
         with self._open() as archive:
             self.names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
 
@@ -134,7 +136,7 @@ class Npz:
     @contextmanager
     def _open(self) -> Iterator[zipfile.ZipFile]:
         try:
-            with zipfile.ZipFile(self.path) as archive:
+            with zipfile.ZipFile(self.path if self._content is None else BytesIO(self._content)) as archive:
                 yield archive
         except zipfile.BadZipFile, zlib.error, lzma.LZMAError, zstd.ZstdError, EOFError, ValueError, RuntimeError:
             with open_unzipped(self.path) as stream:

@@ -1,8 +1,8 @@
-"""Writing files whole or not at all."""
+"""Writing files whole or not at all. Whether one may be replaced is for `outputs` to say."""
 
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -11,18 +11,22 @@ from typing import BinaryIO
 from mnistnn.core.errors import MnistnnError, warn
 
 
-def check_output(path: Path, inputs: Iterable[str | Path] = ()) -> None:
-    """Fails now, before any long work, if `path` cannot be written or is one of the job's inputs."""
+def check_writable(path: Path) -> None:
+    with _explained(path), suppress(FileNotFoundError):  # there is no earlier file, or another run has just moved it
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise MnistnnError(f"{path} is a folder or a device. Give the name of a file to write.")
+        os.close(os.open(path, os.O_WRONLY))  # a read-only file is not to be replaced
+    check_room(path, 0)
+
+
+def check_room(path: Path, size: int) -> None:
+    """Writes so many bytes beside it, since only that shows a quota or a limit on the size of files."""
+    draft = _draft_beside(path.resolve())
     with _explained(path):
-        with suppress(FileNotFoundError):  # there is no earlier file, or another run has just moved it
-            if not stat.S_ISREG(path.stat().st_mode):
-                raise MnistnnError(f"{path} is a folder or a device. Give the name of a file to write.")
-            if any(Path(other).exists() and path.samefile(other) for other in inputs):
-                raise MnistnnError(f"{path} is also an input of this command. Write to another name.")
-            os.close(os.open(path, os.O_WRONLY))  # a read-only file is not to be replaced
-        draft = _draft_beside(path.resolve())
-        draft.touch(exist_ok=False)
-        draft.unlink()
+        try:
+            draft.write_bytes(bytes(size))
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -31,7 +35,7 @@ def write_whole(path: Path, *, keep_earlier: bool = False) -> Iterator[BinaryIO]
 
     With `keep_earlier`, a file that is already there moves to a free numbered name.
     """
-    check_output(path)
+    check_writable(path)
     target = path if keep_earlier else path.resolve()  # write through a link, as `open` would
     draft = _draft_beside(target)
     with _explained(path):
@@ -54,13 +58,6 @@ def write_whole(path: Path, *, keep_earlier: bool = False) -> Iterator[BinaryIO]
 def write_bytes(path: Path, content: bytes) -> None:
     with write_whole(path) as file:
         file.write(content)
-
-
-def write_new_version(path: Path, content: bytes) -> None:
-    """Writes under a name that the user did not choose, so a different file of that name is kept."""
-    if not (path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content):
-        with write_whole(path, keep_earlier=True) as file:
-            file.write(content)
 
 
 def _draft_beside(path: Path) -> Path:

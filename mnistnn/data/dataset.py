@@ -30,7 +30,7 @@ class Split:
     classes: tuple[str, ...]
     stats: ImageStats | None = None  # of the whole split as it was read, with its source's format
     places: Array | None = None  # each image's file name, or its number in the source
-    unit: str = "image"  # what those numbers count
+    unit: str = "index"  # what those numbers count
     description: str = ""  # what was found in its source, in one line
 
     @classmethod
@@ -49,12 +49,12 @@ class Split:
             f"Classes: {listing(classes)}"
         )
         if raw.places is None:
-            return cls(images, positions, classes, stats, np.arange(1, len(images) + 1), "image", description)
+            return cls(images, positions, classes, stats, np.arange(len(images)), "index", description)
         return cls(images, positions, classes, stats, raw.places, "line", description)
 
     def place(self, image: int) -> str:
-        """Where the user finds an image: such as `7/a.png`, `line 12` or `image 108`."""
-        place = image + 1 if self.places is None else self.places[image]
+        """Where the user finds an image: such as `7/a.png`, `line 12` or `index 107`."""
+        place = image if self.places is None else self.places[image]
         return str(place) if isinstance(place, str) else f"{self.unit} {place}"
 
     def __len__(self) -> int:
@@ -79,7 +79,7 @@ class Split:
 
     @cached_property
     def hashes(self) -> Array:
-        """A 64-bit number for each image, which its copies share. Weights files store them: never change the method."""
+        """A 64-bit number for each image, which its copies share."""
         pixels = self.images.reshape(len(self), math.prod(self.images.shape[1:]))
         if pixels.shape[1] % 4:
             pixels = np.pad(pixels, ((0, 0), (0, -pixels.shape[1] % 4)))

@@ -17,7 +17,7 @@ import urllib3
 
 from mnistnn.core.array_files import CHUNK_BYTES, GZIP_MAGIC, describe
 from mnistnn.core.errors import MnistnnError, warn
-from mnistnn.core.files import check_output, write_bytes, write_whole
+from mnistnn.core.files import check_writable, write_bytes, write_whole
 from mnistnn.core.version import __version__
 from mnistnn.data.catalogue import CATALOGUE, PACKAGED_MNIST, Archive
 
@@ -49,7 +49,7 @@ def download(name: str, root: Path, mirrors: tuple[str, ...] = (), on_progress: 
         path = folder / archive.name
         if _is_cached(path, archive):
             continue
-        check_output(path)
+        check_writable(path)
         # A mirror that has failed is not asked for the other files.
         while usable and not _try_mirror(f"{usable[0].rstrip('/')}/{archive.name}", path, archive, on_progress):
             usable.pop(0)

@@ -28,15 +28,26 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
 
     recipe: Recipe  # after any adaptation to small data
     source: str
+    labelling: Labelling = field(default_factory=Labelling)
     classes: tuple[str, ...]  # that it had images of
     images: int  # trained on
     validation: int  # held out
+    validation_was_seen: bool = False  # in an earlier run
     samples: int  # presented; with `separate-maps`, each map is one
     epochs: float
     updates: int
     seed: int | None
     ending: Literal["finished", "all right", "stopped early"]
+    notes: tuple[str, ...] = ()  # how it departed from the recipe that was asked for
     findings: tuple[str, ...] = ()  # the diagnosis of a run that went badly
+    own_loss: str | None = None  # as in `Metadata`
+    own_optimizer: str | None = None
+
+    def data(self) -> str:
+        """Such as "1,000 images of mnist and 2,000 drawn digits"."""
+        drawn = self.recipe.data.drawn
+        real = f"{counted(self.images - drawn, 'image')} of {file_name(self.source)}"
+        return f"{real} and {counted(drawn, 'drawn digit')}" if drawn else real
 
 
 class Metadata(msgspec.Struct, frozen=True, kw_only=True):
@@ -61,10 +72,7 @@ class Metadata(msgspec.Struct, frozen=True, kw_only=True):
 
     def training(self) -> str:
         """What the weights were trained on, in a few words."""
-        told = [
-            f"{counted(run.images, 'image')} of {file_name(run.source)} for {counted(run.epochs, 'epoch')}"
-            for run in self.runs
-        ]
+        told = [f"{run.data()} for {counted(run.epochs, 'epoch')}" for run in self.runs]
         if self.unrecorded_samples:
             told.insert(
                 0, f"{counted(self.unrecorded_samples, 'sample')}{f' of {file_name(self.source)}' * (not told)}"

@@ -9,7 +9,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mnistnn.core.array_files import Npz
 from mnistnn.core.errors import MnistnnError, listing
+from mnistnn.core.outputs import write_output
 from mnistnn.core.tabular import html_table, text_table
 from mnistnn.images.changes import Changes
 from mnistnn.images.conversion import convert, convert_as_given
@@ -42,7 +44,6 @@ class Model:
         self.network, self.size = build_network(recipe, shape, len(metadata.classes), rng, dtype, self.own.layers)
         squared = recipe.optimizer.type == "book" or recipe.loss.type == "squared-error"
         self.loss: Loss = self.own.loss or (SquaredError if squared else CrossEntropy)(recipe.loss.smoothing)
-        self.seen: Array = np.empty(0, np.uint64)  # a hash of each image that it has trained on
 
     def __repr__(self) -> str:
         return "\n".join([self._headline(), *text_table(self._layer_rows(), left=(0, 1))])
@@ -189,8 +190,9 @@ class Model:
         return type(self.loss).scores is Loss.scores
 
     def save(self, path: str | Path, *, keep_earlier: bool = False) -> None:
-        """Writes an `.npz` file. With `keep_earlier`, a file of that name moves to a numbered name."""
-        weights.write_weights(Path(path), self.metadata, self.network.arrays, self.seen, keep_earlier=keep_earlier)
+        """Writes an `.npz` file. With `keep_earlier`, even weights of that name move to a numbered name."""
+        path = Path(path)
+        write_output(path, weights.pack(path, self.metadata, self.network.arrays), keep_earlier=keep_earlier)
 
     def check_shape(self, shape: tuple[int, ...], origin: object) -> None:
         if shape != self.metadata.image_stats.shape:
@@ -244,6 +246,11 @@ def load_model(path: str | Path = PACKAGED_NAME, *, layers: Brought = (), loss: 
     `layers` are the classes of any own layers in it. An own `loss` is needed only if it has its own `scores`.
     """
     archive = weights.open_weights(PACKAGED if str(path) == PACKAGED_NAME and not Path(path).is_file() else Path(path))
+    return model_in(archive, layers, loss)
+
+
+def model_in(archive: Npz, layers: Brought = (), loss: Loss | None = None) -> Model:
+    path = archive.path
     metadata = weights.read_metadata(archive)
     if metadata.own_scores and not loss:
         raise MnistnnError(
@@ -256,7 +263,6 @@ def load_model(path: str | Path = PACKAGED_NAME, *, layers: Brought = (), loss: 
     except MnistnnError as error:
         raise weights.damaged(archive.path, error) from None
     weights.read_arrays(archive, model.network.arrays)
-    model.seen = weights.read_seen(archive)
     return model
 
 

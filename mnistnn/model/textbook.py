@@ -25,6 +25,8 @@ _QUEUE = 2048
 _BOOK_NAMES = {
     "wih": "W",
     "w_ih": "W",
+    "w_h": "W",
+    "w_o": "V",
     "who": "V",
     "w_ho": "V",
     "lr": "rate",
@@ -145,7 +147,6 @@ class NeuralNetwork:
             raise MnistnnError("A weights file needs an output for each class, so at least two.")
         if self._loaded:
             model = Model(replace(self._loaded.metadata, seed=None))
-            model.seen = self._loaded.seen
             model.network.arrays["input.offset"][...] = self._loaded.network.arrays["input.offset"]
         else:
             side = square_side(inputs)

@@ -1,5 +1,7 @@
 """The weights file: named arrays and one JSON entry in an `.npz`. See `docs/weights.md`."""
 
+import io
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +10,9 @@ import numpy as np
 
 from mnistnn.core.array_files import Npz
 from mnistnn.core.errors import MnistnnError, listing
-from mnistnn.core.files import write_whole
 from mnistnn.model.metadata import Metadata
 from mnistnn.model.migration import migrated
+from mnistnn.model.paths import found_from, way_from, with_paths
 from mnistnn.nn.layers import Array
 lazy from mnistnn.model.foreign import foreign_kind
 
@@ -22,28 +24,13 @@ _HOW_TO_IMPORT = """To import the textbook's two matrices, run this in Python:
     network.save("weights.npz")"""
 
 
-def check_destination(path: Path) -> None:
-    """Weights may replace weights, even damaged ones, but never a table, a picture or a data set."""
-    if not (path.is_file() and path.stat().st_size):
-        return
-    try:
-        replaceable = "mnistnn" in Npz(path).names
-    except MnistnnError:
-        replaceable = path.suffix.lower() == ".npz"
-    if not replaceable:
-        raise MnistnnError(f"{path} exists and is not a weights file, so it would be lost. Write to another name.")
-
-
-def write_weights(
-    path: Path, metadata: Metadata, arrays: dict[str, Array], seen: Array, *, keep_earlier: bool = False
-) -> None:
-    if not keep_earlier:
-        check_destination(path)
+def pack(path: Path, metadata: Metadata, arrays: dict[str, Array]) -> bytes:
+    """The contents of a file that is to lie at `path`."""
     # Every key of the recipe is written out, so that no later change of a default can reach this file.
-    text = msgspec.json.encode({"format": FORMAT} | msgspec.to_builtins(metadata)).decode()
-    entries: dict[str, Any] = {"mnistnn": np.array(text), **arrays, "seen": np.sort(seen)}
-    with write_whole(path, keep_earlier=keep_earlier) as file:
-        np.savez(file, **entries)
+    table = msgspec.to_builtins(with_paths(metadata, partial(way_from, path)))
+    entries: dict[str, Any] = {"mnistnn": np.array(msgspec.json.encode({"format": FORMAT} | table).decode()), **arrays}
+    np.savez(content := io.BytesIO(), **entries)
+    return content.getvalue()
 
 
 def open_weights(path: Path) -> Npz:
@@ -78,7 +65,8 @@ def read_metadata(archive: Npz) -> Metadata:
         table = msgspec.json.decode(text, type=dict[str, Any])
         version = msgspec.convert(table.get("format"), int)
         if 1 <= version <= FORMAT:
-            return msgspec.convert(table if version == FORMAT else migrated(table), Metadata)
+            metadata = msgspec.convert(table if version == FORMAT else migrated(table), Metadata)
+            return with_paths(metadata, partial(found_from, path))
     except (msgspec.DecodeError, MnistnnError, RecursionError, UnicodeError) as error:
         raise damaged(path, error) from None
     raise MnistnnError(f"{path} has format {version}; this release reads up to format {FORMAT}. Upgrade mnistnn.")
@@ -101,13 +89,6 @@ def read_arrays(archive: Npz, arrays: dict[str, Array]) -> None:
             array[...] = stored
         if not np.isfinite(array).all():
             raise MnistnnError(f"{path}: `{name}` holds nan or infinite values. {remedy}")
-
-
-def read_seen(archive: Npz) -> Array:
-    seen = archive.read("seen") if "seen" in archive.names else np.empty(0, np.uint64)
-    if seen.ndim != 1 or seen.dtype != np.uint64:
-        raise MnistnnError(f"{archive.path}: `seen` is not a list of 64-bit hashes. Use another copy.")
-    return seen
 
 
 def damaged(path: Path, error: Exception) -> MnistnnError:

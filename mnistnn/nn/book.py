@@ -2,9 +2,9 @@
 
 For each image x, with a constant 1 appended to x and to h, the book does this:
 
-    h = σ(W x)      y = σ(V h)      e = t - y      b = Vᵀe, without its last entry
+    h = σ(W x)      y = σ(V h)      e = t - y      r = Vᵀe, without its last entry
     V += g hᵀ       where g = rate · e·y·(1-y)
-    W += d xᵀ       where d = rate · b·h·(1-h)
+    W += d xᵀ       where d = rate · r·h·(1-h)
 
 Nearly all the time goes into rewriting W for every image. But W only ever changes by terms d xᵀ,
 so we can leave it alone for a while and still know what it would say:
@@ -84,8 +84,8 @@ def solve_block(XW: Array, XX: Array, V: Array, T: Array, rate: float) -> tuple[
         Y = sigmoid(H @ V.T + before * (H @ H.copy().T) @ G)  # NumPy has a slower way for H @ H.T
         E = T - Y
         G = rate * E * Y * (1 - Y)
-        B = E @ V[:, :-1] + before * (E @ G.T) @ h
-        D = rate * B * h * (1 - h)
+        R = E @ V[:, :-1] + before * (E @ G.T) @ h
+        D = rate * R * h * (1 - h)
 
         if _squared_distance(old_E, E) < tolerance and _squared_distance(old_D, D) < tolerance:
             break

@@ -1,7 +1,7 @@
 """Scoring models on labelled images, and being clear about which images those were."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -17,6 +17,7 @@ from mnistnn.model.model import Model, mean_probabilities
 from mnistnn.nn.layers import Array
 from mnistnn.scoring.metrics import confusion_matrix, wilson_interval
 from mnistnn.scoring.mismatch import find_mismatch
+from mnistnn.scoring.seen import Seen, seen_by
 
 DataSource = str | Path | Dataset | DataChoice
 _ENSEMBLE_CHUNK = 8192
@@ -31,6 +32,7 @@ class EvalSet:
     source: str
     unknown: tuple[tuple[str, int], ...] = ()  # classes left out because the model lacks them, with their images
     seen: int = 0  # images left out because the model has trained on them
+    doubts: tuple[str, ...] = ()  # about which those are
 
     @property
     def unknown_images(self) -> int:
@@ -42,7 +44,7 @@ class EvalSet:
         if self.unknown:
             names = listing(name for name, _ in self.unknown)
             told.append(f"Left out {self.unknown_images:,} images of classes that the model does not know: {names}.")
-        return told
+        return [*told, *self.doubts]
 
     def __str__(self) -> str:
         images = f"{len(self.split):,}"
@@ -51,7 +53,7 @@ class EvalSet:
             "test": f"{images} test images of {name}",
             "validation": f"{images} validation images of {name}, which has no test split",
             "training": f"{images} TRAINING images of {name}: the model has seen them, so this is no test score",
-            "all": f"{'' if self.omissions else 'all '}{images} images of {name}, which has no test split",
+            "all": f"{'' if self.seen or self.unknown else 'all '}{images} images of {name}, which has no test split",
         }[self.kind]
 
 
@@ -59,6 +61,7 @@ class EvalSet:
 class Evaluation:
     exam: EvalSet
     answers: Array  # (images,) of positions in the scored images' classes; -1 for a class that it lacks
+    mismatch: str | None = None  # a remark, if the data seems to be in another form than the model's
 
     @cached_property
     def right(self) -> Array:
@@ -121,6 +124,15 @@ def missed_classes(result: Evaluation) -> list[str]:
     return [f"The score hides classes that are mostly missed: {told}."] if missed and result.performance > 0.5 else []
 
 
+def answer_rows(models: Sequence[Model], result: Evaluation) -> Iterator[list[object]]:
+    """For each image: where it is, its label, the answer and the confidence."""
+    split = result.exam.split
+    chunks = np.array_split(split.images, 1 + len(split) // _ENSEMBLE_CHUNK)
+    confidences = np.concatenate([mean_probabilities(models, chunk).max(axis=1) for chunk in chunks])
+    for number, (label, answer) in enumerate(zip(split.positions.tolist(), result.answers.tolist(), strict=True)):
+        yield [split.place(number), split.classes[label], split.classes[answer], f"{confidences[number]:.4f}"]
+
+
 def evaluate(model: Model, data: DataSource | None = None, threads: int | None = None) -> Evaluation:
     """Scores a model, by default on the test split of what it was trained on."""
     return score(model, select_eval_set([model], data), threads)
@@ -160,52 +172,63 @@ def select_eval_set(
     If it has trained on them all, they are used only when `data` names them, or with `seen_too`.
     With `own`, `data` is the model's own, opened already. With `quiet`, the caller is to tell of the `omissions`.
     """
-    first = models[0]
     named = bool(data) and not own
-    dataset = open_source(first, data)
+    dataset = open_source(models[0], data)
     split = dataset.test or dataset.train
     for model in models:
         model.check_shape(split.images.shape[1:], dataset.source)
-    known = split.matched_to(first.classes)
+    known, unknown = _of_known_classes(split, models[0].classes, dataset.source)
+
+    fingerprint = split.fingerprint
+    if any(fingerprint in model.metadata.trained_on for model in models):
+        seen = Seen(np.ones(len(known), bool), [])
+    else:
+        seen = seen_by(models, known, dataset)
+    eval_set = EvalSet(known, "training", dataset.source, unknown, doubts=tuple(seen.doubts))
+    if not seen.marks.all():
+        kept = known.take(~seen.marks) if seen.marks.any() else known
+        eval_set = replace(eval_set, split=kept, kind="test" if dataset.test else "all", seen=int(seen.marks.sum()))
+    elif not named and (count := _held_out_by_all(models, fingerprint)):
+        eval_set = replace(eval_set, split=known.hold_out(count)[1], kind="validation")
+    elif not (named or seen_too):
+        raise _nothing_unseen(dataset, seen)
+
+    were_chosen = not named and models[0].metadata.recipe.data.classes  # so leaving out the others was the wish
+    for omission in [] if quiet else replace(eval_set, unknown=() if were_chosen else unknown).omissions:
+        warn(omission)
+    return eval_set
+
+
+def _of_known_classes(split: Split, classes: Sequence[str], source: str) -> tuple[Split, tuple[tuple[str, int], ...]]:
+    """And each other class, with its number of images."""
+    known = split.matched_to(classes)
     if not len(known):
         raise MnistnnError(
-            f"{dataset.source} has the classes {listing(split.classes)}, but the model knows "
-            f"{listing(first.classes)}. Classes are matched by name: use other --data."
+            f"{source} has the classes {listing(split.classes)}, but the model knows "
+            f"{listing(classes)}. Classes are matched by name: use other --data."
         )
-    counts = zip(split.classes, np.bincount(split.positions, minlength=len(split.classes)).tolist(), strict=True)
-    unknown = tuple((name, count) for name, count in counts if count and name not in first.classes)
-    fingerprint = split.fingerprint
-    count = first.metadata.recipe.data.validation
-    # Files of format 1 know their training images only as a whole.
-    whole = any(fingerprint in model.metadata.trained_on for model in models)
-    seen = whole | known.is_among(np.concatenate([model.seen for model in models]))
+    counts = np.bincount(split.positions, minlength=len(split.classes)).tolist()
+    is_known = renumber(np.arange(len(split.classes)), split.classes, classes) >= 0
+    return known, tuple((split.classes[n], counts[n]) for n in np.flatnonzero(~is_known) if counts[n])
 
-    if not seen.all():
-        kept = known.take(~seen) if seen.any() else known
-        eval_set = EvalSet(kept, "test" if dataset.test else "all", dataset.source, unknown, int(seen.sum()))
-    elif (
-        not named and count and all(model.metadata.held_out(fingerprint) == (first.classes, count) for model in models)
-    ):
-        eval_set = EvalSet(known.hold_out(count)[1], "validation", dataset.source, unknown)
-    elif named or seen_too:
-        eval_set = EvalSet(known, "training", dataset.source, unknown)
-    else:
-        lack = "has only test images that are training images too" if dataset.test else "has no test split"
-        raise MnistnnError(
-            f"{dataset.source} {lack}, and the model was trained on it. "
-            "Name other images with --data, or train with --validation N."
-        )
-    if not quiet and (named or eval_set.seen or not first.metadata.recipe.data.classes):
-        for omission in eval_set.omissions:
-            warn(omission)
-    return eval_set
+
+def _held_out_by_all(models: Sequence[Model], fingerprint: int) -> int:
+    """The number of validation images, if every model has held out the same ones."""
+    count = models[0].metadata.recipe.data.validation
+    return count if all(model.metadata.held_out(fingerprint) == (models[0].classes, count) for model in models) else 0
+
+
+def _nothing_unseen(dataset: Dataset, seen: Seen) -> MnistnnError:
+    lack = "has only test images that are training images too" if dataset.test else "has no test split"
+    remedy = "Name other images with --data, or train with --validation N."
+    return MnistnnError(" ".join([f"{dataset.source} {lack}, and the model was trained on it.", *seen.doubts, remedy]))
 
 
 def score(model: Model, eval_set: EvalSet, threads: int | None = None) -> Evaluation:
     answers = renumber(model.positions(eval_set.split.images, threads), model.classes, eval_set.split.classes)
     if mismatch := find_mismatch(model, eval_set.split, answers):
         warn(mismatch)
-    return Evaluation(eval_set, answers)
+    return Evaluation(eval_set, answers, mismatch)
 
 
 def score_ensemble(models: Sequence[Model], eval_set: EvalSet) -> Evaluation:

@@ -13,7 +13,7 @@ import numpy as np
 
 from mnistnn.core import limits
 from mnistnn.core.errors import MnistnnError
-from mnistnn.core.files import check_output, write_bytes
+from mnistnn.core.files import check_writable, write_bytes
 from mnistnn.core.version import __version__
 from mnistnn.data.dataset import Dataset, Split
 from mnistnn.model.model import Model, build_network
@@ -68,7 +68,7 @@ class Sweep:
         self._data_key = f"{__version__} {self.validation} {dataset.train.fingerprint} {dataset.train.classes}".encode()
         self._data_key += hashlib.sha256(dataset.train.positions.tobytes()).digest()
         self.folder.mkdir(parents=True, exist_ok=True)
-        check_output(self.folder / "probe")
+        check_writable(self.folder / "probe")
         self.waiting = [run for run in product(self.recipes, range(seeds)) if self._recall(*run) is None]
 
     def run(self, cores: int, dask: str | None = None) -> Iterator[None]:
@@ -132,7 +132,7 @@ def _run_one(split: Split, job: Job) -> tuple[int, Outcome, Model | None]:
     try:
         for _ in training.run():
             pass
-        training.finish()
+        training.finish(tries_cures=False)
     except Diverged:
         return job.number, Outcome(None, training.seconds), None
     held_out = training.plan.validation

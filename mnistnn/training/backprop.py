@@ -3,6 +3,7 @@
 import math
 from collections.abc import Generator
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -17,13 +18,14 @@ from mnistnn.training.mining import OnHardest
 from mnistnn.training.optimizer import recipe_optimizer
 from mnistnn.training.parallel import InShards, ShardTask, sharing_work
 from mnistnn.training.plan import Plan
+from mnistnn.training.state import RuleState
 
 _WORTH_TWO_SHARDS = 15e6  # of `Size.work`, in one batch
 _WORTH_A_PROCESS = 5e9  # likewise, in a whole run
 _WORKERS_WEIGHTS = 200e6  # each worker holds a gradient or two, so a huge network gets fewer
 
 
-def backprop_steps(plan: Plan, rng: np.random.Generator, pool: Pool) -> Generator[Step]:
+def backprop_steps(plan: Plan, rng: np.random.Generator, pool: Pool, state: RuleState) -> Generator[Step]:
     recipe = plan.model.metadata.recipe
     size = plan.model.size
     loss = plan.model.loss
@@ -50,9 +52,12 @@ def backprop_steps(plan: Plan, rng: np.random.Generator, pool: Pool) -> Generato
     workers = count_workers(plan, pool, most=min(shards - 1, int(_WORKERS_WEIGHTS / size.weights)))
     make_optimizer = partial(recipe_optimizer, network, recipe.optimizer, recipe.lr, plan.model.own.optimizer)
     largest_shard = batch(np.zeros(shard_size, int))
-    batches = map(batch, shuffled_batches(len(labels), plan.batch_size, plan.length, rng))
+    batches = shuffled_batches(len(labels), plan.batch_size, plan.length, rng)
+    seen = sum(map(len, islice(batches, state.steps)))  # a resumed run passes over those that it has had
+    noise = rng.spawn(1)[0]
     with sharing_work(pool, workers, task, make_optimizer, largest_shard) as optimizer:
-        yield from train_loop(network, loss, optimizer, batches, schedule, rng.spawn(1)[0], gradient_fn)
+        state.attach(optimizer.parts, noise)
+        yield from train_loop(network, loss, optimizer, map(batch, batches), schedule, noise, gradient_fn, seen)
 
 
 def count_workers(plan: Plan, pool: Pool, most: int) -> int:

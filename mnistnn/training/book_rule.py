@@ -18,17 +18,19 @@ from mnistnn.training.backprop import count_workers
 from mnistnn.training.book_pipeline import FirstLayer, learn
 from mnistnn.training.loop import Step
 from mnistnn.training.plan import Plan
+from mnistnn.training.state import RuleState
 
 _CHUNK_PIXELS = 4096 * 784  # learnt between two looks at the weights
 _DISTORTED_AT_ONCE = 256  # images, by one thread
 
 
-def book_steps(plan: Plan, rng: np.random.Generator, pool: Pool) -> Generator[Step]:
+def book_steps(plan: Plan, rng: np.random.Generator, pool: Pool, state: RuleState) -> Generator[Step]:
     """Yields after each chunk of images."""
     recipe = plan.model.metadata.recipe
     network = plan.model.network
     images = np.asarray(plan.train.images)
     order = _order(plan, rng)
+    noise_seed = int(rng.spawn(1)[0].integers(2**62))  # each chunk has its own numbers, so a run can be resumed at any
     chunk_size = max(1, _CHUNK_PIXELS // images[0].size // book.BLOCK) * book.BLOCK
     is_distorted = recipe.augment != Augment()
 
@@ -41,18 +43,20 @@ def book_steps(plan: Plan, rng: np.random.Generator, pool: Pool) -> Generator[St
         if memory := pool.start(count_workers(plan, pool, most=1), room_for_fields([first]), message_bytes=0):
             stack.enter_context(memory.hosting([first]))
             pool.assign([first.advance])
-        for _ in range(plan.epochs):
-            for start in range(0, len(images), chunk_size):
-                chosen = order[start : start + chunk_size]
-                pixels = _distorted(images[chosen], recipe.augment, rng, threads) if is_distorted else images[chosen]
-                labels = plan.train.positions[chosen]
-                targets = book.targets(labels, len(V), W.dtype)
-                errors = learn(first, V, pixels.reshape(len(chosen), -1), targets, recipe.lr, pool, overlaps.get(start))
-                if plan.epochs > 1 and not is_distorted and start not in overlaps:
-                    overlaps[start] = first.overlaps.copy()
-                write_matrices(network, first.W, V)
-                answers = (targets - errors).argmax(axis=1)
-                yield Step((errors * errors).sum(axis=1) / 2, answers == labels, {})
+        starts = [*range(0, len(images), chunk_size)] * plan.epochs
+        for start in starts[state.steps :]:
+            chosen = order[start : start + chunk_size]
+            pixels = images[chosen]
+            if is_distorted:
+                pixels = _distorted(pixels, recipe.augment, [noise_seed, state.steps], threads)
+            labels = plan.train.positions[chosen]
+            targets = book.targets(labels, len(V), W.dtype)
+            errors = learn(first, V, pixels.reshape(len(chosen), -1), targets, recipe.lr, pool, overlaps.get(start))
+            if plan.epochs > 1 and not is_distorted and start not in overlaps:
+                overlaps[start] = first.overlaps.copy()
+            write_matrices(network, first.W, V)
+            answers = (targets - errors).argmax(axis=1)
+            yield Step((errors * errors).sum(axis=1) / 2, answers == labels, {})
 
 
 def _order(plan: Plan, rng: np.random.Generator) -> Array:
@@ -65,7 +69,7 @@ def _order(plan: Plan, rng: np.random.Generator) -> Array:
     return np.arange(len(plan.train)) if is_mixed else rng.permutation(len(plan.train))
 
 
-def _distorted(images: Array, settings: Augment, rng: np.random.Generator, threads: ThreadPool) -> Array:
+def _distorted(images: Array, settings: Augment, seed: list[int], threads: ThreadPool) -> Array:
     pieces = np.array_split(images, math.ceil(len(images) / _DISTORTED_AT_ONCE))
-    generators = rng.spawn(len(pieces))
+    generators = np.random.default_rng(seed).spawn(len(pieces))
     return np.concatenate(threads.map(lambda n: augment(pieces[n], settings, generators[n]), range(len(pieces))))

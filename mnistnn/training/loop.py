@@ -50,9 +50,9 @@ def train_loop(
     schedule: Callable[[float], float],  # from the samples seen to the share of the learning rate to use
     rng: np.random.Generator,
     gradient_fn: GradientFn = compute_gradients,
+    seen: int = 0,
 ) -> Iterator[Step]:
     """Yields after every update, so the caller can keep a record, or stop."""
-    seen = 0
     for batch in batches:  # gradient_fn is compute_gradients, or wraps it
         step = gradient_fn(network, loss, batch, rng)
         optimizer.step(step.gradients, lr_factor=schedule(seen + len(batch.labels) / 2))

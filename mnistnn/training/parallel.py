@@ -17,7 +17,7 @@ from mnistnn.nn.losses import Loss
 from mnistnn.parallel.pool import Pool
 from mnistnn.parallel.shared_memory import room_for, room_for_fields
 from mnistnn.training.accumulation import add_up, split
-from mnistnn.training.loop import Batch, GradientFn, Step, SupportsStep
+from mnistnn.training.loop import Batch, GradientFn, Step
 from mnistnn.training.shared_update import SharedOptimizer
 
 
@@ -56,7 +56,7 @@ class InShards:
 @contextmanager
 def sharing_work(
     pool: Pool, workers: int, task: ShardTask, make_optimizer: Callable[[], NetworkOptimizer], largest_shard: Batch
-) -> Iterator[SupportsStep]:
+) -> Iterator[NetworkOptimizer | SharedOptimizer]:
     """Starts the workers, and meanwhile keeps the network in their memory. Gives the optimizer to train with."""
     layers = list(task.network.descendants())
     memory = None

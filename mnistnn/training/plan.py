@@ -1,5 +1,6 @@
 """Everything that is settled, and can fail, before the first update."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -17,11 +18,15 @@ from mnistnn.model.recipe import Recipe
 from mnistnn.nn.layers import Array, SeparateMaps, batch_last
 from mnistnn.nn.losses import Loss, SquaredError
 from mnistnn.nn.sequential import Sequential
+from mnistnn.scoring.seen import SEEN_VALIDATION, choose_images, remember_training_images, seen_by
 from mnistnn.training.adaptation import shrunk_to_fit, with_rare_classes_repeated
 from mnistnn.training.optimizer import output_layers
 lazy from mnistnn.data.strokes import with_drawn_digits
 
 _LONG_RUN = 25_000  # samples
+_TRIAL_UPDATES = 100
+_TRIAL_SAMPLES = 5000  # at least
+_FOR_THE_MEAN = 5000  # images
 
 
 class Task(NamedTuple):
@@ -40,6 +45,7 @@ class Plan:
     validation: Split | None = None
     unused: Split | None = None  # some of what `per_class` leaves
     start: Model | None = None  # the model that this one goes on from
+    validation_was_seen: bool = False  # by that model
     shrunk: bool = False  # whether the recipe's layers were changed to fit small images
 
     @cached_property
@@ -123,9 +129,19 @@ class Plan:
         """
         recipe = self.model.metadata.recipe
         updates = min(recipe.min_updates, max(recipe.min_updates // 2, _LONG_RUN // self.batch_size))
-        model = Model(
-            replace(self.model.metadata, recipe=replace(recipe, min_updates=updates)), rng, own=self.model.own
-        )
+        return self._again(replace(recipe, min_updates=updates), train, rng)
+
+    def for_trial(self, settings: Mapping[str, object], rng: np.random.Generator) -> Plan:
+        """A short run from the beginning, with other settings."""
+        recipe = self.model.metadata.recipe.changed(settings)
+        samples = min(self.length, max(_TRIAL_UPDATES * self.batch_size, _TRIAL_SAMPLES))
+        if recipe.optimizer.type == "book":  # it takes whole epochs
+            train = self.train.subsample(samples)
+            return self._again(recipe.changed({"epochs": max(1, samples // len(train))}), train, rng)
+        return self._again(recipe.changed({"samples": samples}), self.distinct, rng)
+
+    def _again(self, recipe: Recipe, train: Split, rng: np.random.Generator) -> Plan:
+        model = Model(replace(self.model.metadata, recipe=recipe), rng, own=self.model.own)
         if self.start:
             warm_start(self.start, model)
         model.network.arrays["input.offset"][...] = self.model.network.arrays["input.offset"]
@@ -134,19 +150,10 @@ class Plan:
 
 def make_plan(recipe: Recipe, dataset: Dataset, rng: np.random.Generator, start: Model | None, own: Own) -> Plan:
     whole = dataset.train
-    wanted = recipe.data
     classes = select_classes(recipe, dataset, start)
-    train = whole.matched_to(classes)
-    validation = None
-    unused = None
-    if wanted.validation:
-        train, validation = train.hold_out(min(wanted.validation, len(train)))
-        if not len(train):
-            raise MnistnnError(f"--validation {wanted.validation} leaves none of the images to train on.")
-    if wanted.per_class:
-        others = train.subsample(1000)
-        train = train.first_per_class(wanted.per_class)
-        unused = others.without(train.hashes)
+    train, validation, unused = choose_images(whole, classes, recipe.data)
+    if not len(train):
+        raise MnistnnError(f"--validation {recipe.data.validation} leaves none of the images to train on.")
 
     fitted = shrunk_to_fit(recipe, train.images.shape[1:])
     if start and fitted.layers != start.metadata.recipe.layers:
@@ -164,15 +171,17 @@ def make_plan(recipe: Recipe, dataset: Dataset, rng: np.random.Generator, start:
     )
     model = Model(_with_own(metadata, own), rng, own=own)
     model.check_shape(train.images.shape[1:], dataset.source)
-    model.seen = train.hashes
+    remember_training_images(model, train, start)
+
+    was_seen = False
     if start:
         warm_start(start, model)
-        _inherit_record(start, model, validation)
+        was_seen = _inherit_record(start, model, validation)
     elif recipe.input.subtract_mean:
-        model.network.arrays["input.offset"] -= recipe.input.scale * train.subsample(5000).images.mean(axis=0)
-    if wanted.drawn:
-        train = with_drawn_digits(train, wanted.drawn, stats, rng)
-    return Plan(model, dataset, train, validation, unused, start, shrunk=fitted is not recipe)
+        model.network.arrays["input.offset"] -= recipe.input.scale * train.subsample(_FOR_THE_MEAN).images.mean(axis=0)
+    if recipe.data.drawn:
+        train = with_drawn_digits(train, recipe.data.drawn, stats, rng)
+    return Plan(model, dataset, train, validation, unused, start, was_seen, shrunk=fitted is not recipe)
 
 
 def _with_own(metadata: Metadata, own: Own) -> Metadata:
@@ -227,13 +236,18 @@ def warm_start(start: Model, model: Model) -> None:
             array[...] = old[name]
 
 
-def _inherit_record(start: Model, model: Model, validation: Split | None) -> None:
-    seen = start.metadata.trained_on
+def _inherit_record(start: Model, model: Model, validation: Split | None) -> bool:
+    """Returns whether the start model has seen the validation images."""
+    earlier = start.metadata.trained_on
     (current,) = model.metadata.trained_on
-    differently = start.metadata.held_out(current) != model.metadata.held_out(current)
-    # Files of format 1 know their training images only as a whole.
-    if validation and (validation.is_among(start.seen).any() or (differently and current in seen)):
-        warn("The --from weights have seen the validation images, so the validation score is too high.")
-    seen += (current,) * differently
-    model.metadata = replace(model.metadata, history=start.metadata.history, runs=start.metadata.runs, trained_on=seen)
-    model.seen = np.union1d(start.seen, model.seen)
+    is_split_anew = start.metadata.held_out(current) != model.metadata.held_out(current)
+    was_seen = validation is not None and (
+        (is_split_anew and current in earlier) or bool(seen_by([start], validation).marks.any())
+    )
+    if was_seen:
+        warn(SEEN_VALIDATION)
+    trained_on = (*earlier, current) if is_split_anew else earlier
+    model.metadata = replace(
+        model.metadata, history=start.metadata.history, runs=start.metadata.runs, trained_on=trained_on
+    )
+    return was_seen

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,9 +26,12 @@ from mnistnn.scoring.evaluation import DataSource
 from mnistnn.training.backprop import backprop_steps
 from mnistnn.training.book_rule import book_steps
 from mnistnn.training.calibration import calibrate
-from mnistnn.training.diagnosis import diagnose
-from mnistnn.training.history import Curves, Goal
+from mnistnn.training.cures import Settings
+from mnistnn.training.diagnosis import PROBE_IMAGES, diagnose, explain_divergence
+from mnistnn.training.history import Goal, Tally, validate
+from mnistnn.training.loop import Step
 from mnistnn.training.plan import Plan, make_plan
+from mnistnn.training.state import RuleState
 
 _HOPELESS_LOSS = 1e20  # behind saturated sigmoids a loss can be this large and never reach infinity
 
@@ -36,6 +40,14 @@ class Progress(NamedTuple):
     samples: int  # presented so far
     point: Point | None  # a new point of the learning curves, if this step made one
     epoch_ended: bool
+
+
+class Origin(NamedTuple):
+    """With its data and any start model, this makes the same plan again."""
+
+    recipe: Recipe  # as it was asked for
+    seed: int
+    pixels: PixelRange | None
 
 
 class Diverged(MnistnnError):
@@ -53,8 +65,12 @@ class Training:
         self.samples = 0
         self.updates = 0
         self.seconds = 0.0
-        self.goal = Goal(plan)
-        self._earlier_runs = self.model.metadata.runs
+        self.goal = Goal()
+        self.tally = Tally()
+        self.state = RuleState()
+        self.points: list[Point] = []  # of this run's learning curves
+        self.origin: Origin | None = None
+        self._before = self.model.metadata
 
     @classmethod
     def prepare(
@@ -77,12 +93,15 @@ class Training:
             recipe = load_recipe(recipe or "book")
         settings, own = split_own(settings, start.own if start else Own())
         recipe = recipe.changed(settings)
-        data = _training_data(data, pixels, recipe, start)
+        dataset = _training_data(data, pixels, recipe, start)
         rng = np.random.default_rng(seed)
-        plan = make_plan(recipe.changed({"source": data.source}), data, rng, start, own)
+        recipe = recipe.changed({"source": dataset.source})
+        plan = make_plan(recipe, dataset, rng, start, own)
         # Only a run from fresh weights can be replayed from its seed.
         plan.model.metadata = replace(plan.model.metadata, seed=None if start else seed)
-        return cls(plan, rng, threads)
+        training = cls(plan, rng, threads)
+        training.origin = Origin(recipe, seed, data.pixels if isinstance(data, DataChoice) else pixels)
+        return training
 
     @property
     def finished(self) -> bool:
@@ -90,77 +109,106 @@ class Training:
 
     def run(self, pool: Pool | None = None) -> Iterator[Progress]:
         """`pool` is one that has warmed up already."""
-        began = time.perf_counter()
-        recipe = self.model.metadata.recipe
-        curves = Curves(self.plan, self.threads)
-        book = recipe.optimizer.type == "book"
-        rule = book_steps if book else backprop_steps
+        began = time.perf_counter() - self.seconds
+        rule = book_steps if self._by_the_book else backprop_steps
         pool = pool or Pool(self.threads)
-        with one_blas_thread, pool, closing(rule(self.plan, self.rng, pool)) as steps:
+        with one_blas_thread, pool, closing(rule(self.plan, self.rng, pool, self.state)) as steps:
             while not self.finished:
                 with np.errstate(all="ignore"):  # an overflow shows in the loss, which is checked
-                    step = next(steps)
-                    self.samples += len(step.losses)
-                    self.updates += len(step.losses) if book else 1
-                    curves.add(step)
-                    if not curves.loss < _HOPELESS_LOSS * curves.count:  # also true of nan
-                        raise self._diverged()
-                    if recipe.until_all_right:
-                        self.goal.watch(step.right, self.samples)
-                    epoch_ended = self.samples % self.plan.per_epoch == 0
-                    point = None
-                    if self.finished or curves.is_due(epoch_ended):
-                        point = curves.point(self.samples, validate=self.finished or epoch_ended)
-                        self._record(history=(*self.model.metadata.history, point))
+                    progress = self._take_note_of(next(steps))
                 self.seconds = time.perf_counter() - began
-                yield Progress(self.samples, point, epoch_ended)
+                yield progress
 
-    def finish(self, hurry: Callable[[], bool] = lambda: False) -> list[str]:
+    def finish(self, hurry: Callable[[], bool] = lambda: False, *, tries_cures: bool = True) -> list[str]:
         """Checks and calibrates the model. Returns what went wrong with the learning, if anything did.
 
-        On few images, calibrating means training again. That stops once `hurry` says so.
+        Both can take more training: trials of other settings, and on few images repeats of the run. That stops once
+        `hurry` says so.
         """
 
         def train_fold(train: Split) -> Model | None:
-            repeat = Training(self.plan.for_fold(train, self.rng), self.rng, self.threads)
-            try:
-                return None if not self.finished or any(hurry() for _ in repeat.run()) else repeat.model
-            except Diverged:
-                return None
+            return self._side_run(self.plan.for_fold(train, self.rng), hurry) if self.finished else None
 
         with np.errstate(all="ignore"):
-            probe = self.plan.distinct.subsample(200)
-            finite = all(np.isfinite(array).all() for array in self.model.network.arrays.values())
-            if not (finite and np.isfinite(self.model.mean_votes(probe.images, self.threads)).all()):
+            probe = self.plan.distinct.subsample(PROBE_IMAGES)
+            is_finite = all(np.isfinite(array).all() for array in self.model.network.arrays.values())
+            if not (is_finite and np.isfinite(self.model.mean_votes(probe.images, self.threads)).all()):
                 raise self._diverged()
-            findings = diagnose(self.model, probe, self.updates) if self.samples else []
-            self._record(tuple(findings), temperature=calibrate(self.plan, train_fold, self.threads))
+            trial = partial(self._trial, hurry) if tries_cures and self.finished and not hurry() else None
+            findings = diagnose(self.plan, probe, self.updates, trial) if self.samples else []
+            temperature = calibrate(self.plan, train_fold, self.threads)
+        self.record(tuple(findings), temperature)
         return findings
 
-    def _record(self, findings: tuple[str, ...] = (), **changes: Any) -> None:
+    def record(self, findings: tuple[str, ...] = (), temperature: float = 1.0) -> None:
         """Writes down in the model what this run has done so far."""
         plan = self.plan
-        metadata = self.model.metadata
+        before = self._before
+        last_stretch = [self.tally.point(plan, self.samples)] if self.tally.count else []
         run = Run(
-            recipe=metadata.recipe,
-            source=metadata.source,
+            recipe=before.recipe,
+            source=before.source,
+            labelling=before.labelling,
             classes=plan.classes_shown,
             images=len(plan.distinct),
             validation=len(plan.validation or ()),
+            validation_was_seen=plan.validation_was_seen,
             samples=self.samples,
             epochs=round(self.samples / plan.per_epoch, 4),
             updates=self.updates,
-            seed=metadata.seed,
+            seed=before.seed,
             ending="all right" if self.goal.all_right_at else "finished" if self.finished else "stopped early",
+            notes=tuple(plan.notes),
             findings=findings,
+            own_loss=before.own_loss,
+            own_optimizer=before.own_optimizer,
         )
-        self.model.metadata = replace(metadata, runs=(*self._earlier_runs, run), **changes)
+        history = (*before.history, *self.points, *last_stretch)
+        self.model.metadata = replace(before, runs=(*before.runs, run), history=history, temperature=temperature)
+
+    @property
+    def _by_the_book(self) -> bool:
+        return self._before.recipe.optimizer.type == "book"
+
+    def _take_note_of(self, step: Step) -> Progress:
+        self.state.steps += 1
+        self.samples += len(step.losses)
+        self.updates += len(step.losses) if self._by_the_book else 1
+        self.tally.add(step)
+        if not self.tally.loss < _HOPELESS_LOSS * self.tally.count:  # also true of nan
+            raise self._diverged()
+        if self._before.recipe.until_all_right:
+            self.goal.watch(self.plan, step.right, self.samples)
+        epoch_ended = self.samples % self.plan.per_epoch == 0
+        if not (self.finished or self.tally.is_due(self.plan, epoch_ended)):
+            return Progress(self.samples, None, epoch_ended)
+        validation = validate(self.plan, self.threads) if self.finished or epoch_ended else ()
+        self.points.append(self.tally.point(self.plan, self.samples, validation))
+        self.tally = Tally()
+        self.record()
+        return Progress(self.samples, self.points[-1], epoch_ended)
+
+    def _side_run(self, plan: Plan, hurry: Callable[[], bool], rng: np.random.Generator | None = None) -> Model | None:
+        """None if it diverged, or was stopped."""
+        training = Training(plan, rng or self.rng, self.threads)
+        try:
+            return None if hurry() or any(hurry() for _ in training.run()) else training.model
+        except Diverged:
+            return None
+
+    def _trial(self, hurry: Callable[[], bool], settings: Settings) -> float:
+        rng = np.random.default_rng(0)
+        probe = self.plan.distinct.subsample(PROBE_IMAGES)
+        model = self._side_run(self.plan.for_trial(settings, rng), hurry, rng)
+        return float(np.mean(model.positions(probe.images) == probe.positions)) if model else 0.0
 
     def _diverged(self) -> MnistnnError:
-        return Diverged(
-            f"The loss has diverged after {self.samples:,} samples, so training stopped and nothing was "
-            f"saved. Try a rate well below --lr {self.model.metadata.recipe.lr:g}, or a smaller --input-scale."
-        )
+        told = f"The loss has diverged after {self.samples:,} samples, so training stopped and saved no model."
+        if self.origin is None:  # a side run, about which nobody asks
+            return Diverged(told)
+        probe = self.plan.distinct.subsample(PROBE_IMAGES)
+        with np.errstate(all="ignore"):
+            return Diverged(f"{told} {explain_divergence(self.plan, probe, partial(self._trial, lambda: False))}")
 
 
 def _training_data(data: DataSource | None, pixels: PixelRange | None, recipe: Recipe, start: Model | None) -> Dataset:

@@ -14,6 +14,7 @@ _WORKERS_PACE = 1.3  # the same part takes a worker this much longer, for the me
 
 class SharedOptimizer:
     def __init__(self, optimizer: NetworkOptimizer, workers: int, pool: Pool) -> None:
+        self.parts = optimizer.parts
         ours, *others = _divide(optimizer.parts, 1 + workers)
         self.theirs = []
         for parts in others:

@@ -33,6 +33,7 @@ class ViewContext:
     name: str
     data: DataSource | None = None
     image: int | None = None  # for the views that follow one image
+    layer: str | None = None  # for `embedding`
 
     @cached_property
     def eval_set(self) -> EvalSet:
@@ -57,6 +58,16 @@ class ViewContext:
         if not 0 <= number < len(split):
             raise MnistnnError(f"There is no image number {number}. Choose 0 to {len(split) - 1}.")
         return number, split.images[number], int(split.positions[number])
+
+    def place(self, number: int) -> str:
+        """Where the source has an image. Empty if its number says so already."""
+        place = self.eval_set.split.place(number)
+        return "" if place == f"index {number}" else place
+
+    def named(self, number: int) -> str:
+        """Such as "#107 (7/a.png)"."""
+        place = self.place(number)
+        return f"#{number} ({place})" if place else f"#{number}"
 
     def worst_mistakes(self, most: int) -> list[Mistake]:
         """The wrong answers that the model was surest of."""

@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import math
 import socket
 import threading
 import uuid
@@ -17,8 +18,9 @@ from werkzeug.serving import BaseWSGIServer, make_server
 
 from mnistnn.core import limits
 from mnistnn.core.errors import MnistnnError
-from mnistnn.handwriting.reading import read_picture
-from mnistnn.handwriting.results import Reading
+from mnistnn.handwriting.reading import read_counting_changes
+from mnistnn.handwriting.results import Reading, Symbol
+from mnistnn.images.changes import Changes
 from mnistnn.images.picture import Picture, open_picture
 from mnistnn.model.model import Model
 from mnistnn.nn.layers import Array
@@ -38,89 +40,101 @@ _MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css"}
 Json = dict[str, Any]
 
 
+class _Answers:
+    """What the server says about one model. A tab can outlive the server, so each answer describes the model too."""
+
+    def __init__(self, model: Model, name: str, command: str) -> None:
+        self.model = model
+        self.shape = model.metadata.image_stats.shape
+        self.names = short_names(model.classes, 20)
+        self.one_at_a_time = threading.Lock()  # a large photo needs much memory
+        self.about = {
+            "id": uuid.uuid4().hex,
+            "name": name,
+            "classes": class_list(model.classes),
+            "input": "{}×{}".format(*self.shape),
+            "command": command,
+        }
+
+    def page(self) -> str:
+        settings = {"blank": self.blank(), "uploadBytes": limits.UPLOAD_BYTES, "tooLarge": _TOO_LARGE}
+        return render_template("draw.html", settings=settings)
+
+    def blank(self) -> Json:
+        return self._answer(Reading([]))
+
+    def read(self) -> Json:
+        """From a picture file to its digits. With ?preview, also the picture as it was read."""
+        content = _body()
+        with self.one_at_a_time:
+            picture = open_picture(content)
+            reading = read_counting_changes(picture, [self.model], None, Changes(), None)  # the page shows the result
+        return self._answer(reading) | ({"preview": _preview(picture)} if "preview" in request.args else {})
+
+    def activations(self) -> Json:
+        """The layers' response to the `pixels` of any digit that /read found."""
+        pixels = np.frombuffer(_body(), np.uint8)
+        if request.args.get("model", self.about["id"]) != self.about["id"]:
+            abort(409, "That digit was read by an earlier model.")
+        if pixels.size != math.prod(self.shape):
+            abort(400, f"The model reads {math.prod(self.shape)} pixels, not {pixels.size}.")
+        return _activations(self.model, pixels.reshape(self.shape))
+
+    def _answer(self, reading: Reading) -> Json:
+        """The digits, with the layers' response to the last of them, or to a blank."""
+        digits = reading.digits
+        return {
+            "model": self.about,
+            "text": reading.text,
+            "confidence": format_confidence(reading.confidence) if digits else None,
+            "digits": [self._digit(digit) for digit in digits],
+            "blankBars": _bars(self.names, np.zeros(len(self.names))),
+            "activations": _activations(self.model, digits[-1].image if digits else np.zeros(self.shape, np.uint8)),
+        }
+
+    def _digit(self, digit: Symbol) -> Json:
+        return {
+            "label": digit.label,
+            "confidence": format_confidence(digit.confidence),
+            "box": [int(edge) for edge in digit.box],
+            "bars": _bars(self.names, digit.probabilities),
+            "pixels": b64encode(digit.image.astype(np.uint8).tobytes()).decode(),
+        }
+
+
 def make_app(model: Model, name: str, command: str = "mnistnn draw") -> Flask:
     """`command` is what the page suggests, with its port, once the server has stopped."""
     app = Flask(__name__)
     # Another site can point a name of its own at this machine, but it then shows in the Host header.
     app.config.update(TRUSTED_HOSTS=[LOOPBACK, "localhost"], MAX_CONTENT_LENGTH=limits.UPLOAD_BYTES)
-    one_at_a_time = threading.Lock()  # a large photo needs much memory
-    height, width = model.metadata.image_stats.shape
-    names = short_names(model.classes, 20)
-    # A tab can outlive this server, so every answer says all that the page shows about the model.
-    about = {
-        "id": uuid.uuid4().hex,
-        "name": name,
-        "classes": class_list(model.classes),
-        "input": f"{height}×{width}",
-        "command": command,
-    }
+    app.before_request(_refuse_other_sites)
+    app.after_request(_set_headers)
+    app.register_error_handler(MnistnnError, lambda error: ({"error": str(error)}, 400))
+    app.register_error_handler(HTTPException, _refused)
 
-    def answer(reading: Reading | None) -> Json:
-        """The digits, with the layers' response to the last of them, or to a blank."""
-        digits = reading.digits if reading else []
-        return {
-            "model": about,
-            "text": reading.text if reading else "",
-            "confidence": format_confidence(reading.confidence) if reading and digits else None,
-            "digits": [
-                {
-                    "label": digit.label,
-                    "confidence": format_confidence(digit.confidence),
-                    "box": [int(edge) for edge in digit.box],
-                    "bars": _bars(names, digit.probabilities),
-                    "pixels": b64encode(digit.image.astype(np.uint8).tobytes()).decode(),
-                }
-                for digit in digits
-            ],
-            "blankBars": _bars(names, np.zeros(len(names))),
-            "activations": _activations(model, digits[-1].image if digits else np.zeros((height, width), np.uint8)),
-        }
-
-    @app.before_request
-    def refuse_other_sites() -> None:
-        if request.origin not in (None, f"http://{request.host}"):
-            abort(403, "Only the drawing page itself may use this server.")
-
-    @app.after_request
-    def set_headers(response: Response) -> Response:
-        response.headers["Content-Security-Policy"] = _POLICY
-        if response.status_code < 400 and (media_type := _MEDIA_TYPES.get(PurePosixPath(request.path).suffix)):
-            response.mimetype = media_type
-        return response
-
-    @app.get("/")
-    def page() -> str:
-        settings = {"blank": answer(None), "uploadBytes": limits.UPLOAD_BYTES, "tooLarge": _TOO_LARGE}
-        return render_template("draw.html", settings=settings)
-
-    @app.post("/read")
-    def read() -> Json:
-        """From a picture file to its digits. With ?preview, also the picture as it was read."""
-        content = _body()
-        with one_at_a_time:
-            picture = open_picture(content)
-            reading = read_picture(picture, model)
-        return answer(reading) | ({"preview": _preview(picture)} if "preview" in request.args else {})
-
-    @app.post("/activations")
-    def activations() -> Json:
-        """The layers' response to the `pixels` of any digit that /read found."""
-        pixels = np.frombuffer(_body(), np.uint8)
-        if request.args.get("model", about["id"]) != about["id"]:
-            abort(409, "That digit was read by an earlier model.")
-        if pixels.size != height * width:
-            abort(400, f"The model reads {height * width} pixels, not {pixels.size}.")
-        return _activations(model, pixels.reshape(height, width))
-
-    @app.errorhandler(MnistnnError)
-    def unreadable(error: MnistnnError) -> tuple[Json, int]:
-        return {"error": str(error)}, 400
-
-    @app.errorhandler(HTTPException)
-    def refused(error: HTTPException) -> tuple[Json, int]:
-        return {"error": _TOO_LARGE if error.code == 413 else error.description}, error.code or 500
-
+    answers = _Answers(model, name, command)
+    app.get("/")(answers.page)
+    app.get("/model", endpoint="model")(lambda: answers.about)
+    app.post("/blank")(answers.blank)
+    app.post("/read")(answers.read)
+    app.post("/activations")(answers.activations)
     return app
+
+
+def _refuse_other_sites() -> None:
+    if request.origin not in (None, f"http://{request.host}"):
+        abort(403, "Only the drawing page itself may use this server.")
+
+
+def _set_headers(response: Response) -> Response:
+    response.headers["Content-Security-Policy"] = _POLICY
+    if response.status_code < 400 and (media_type := _MEDIA_TYPES.get(PurePosixPath(request.path).suffix)):
+        response.mimetype = media_type
+    return response
+
+
+def _refused(error: HTTPException) -> tuple[Json, int]:
+    return {"error": _TOO_LARGE if error.code == 413 else error.description}, error.code or 500
 
 
 def open_server(app: Flask, port: int) -> BaseWSGIServer:

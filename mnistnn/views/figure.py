@@ -4,9 +4,10 @@ import io
 import logging
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from matplotlib.text import Text
 from matplotlib.ticker import FixedFormatter, Formatter, FuncFormatter, NullFormatter
 
 from mnistnn.core.errors import MnistnnError, listing, warn
-from mnistnn.core.files import write_whole
+from mnistnn.core.outputs import MAKER, write_output
 from mnistnn.views.pictures import BLUE, FAINT, GREEN, INK, MUTED, RED
 
 FORMATS = (".png", ".svg", ".pdf")
@@ -78,8 +79,7 @@ def save_figure(figure: Figure, path: Path, *, keep_earlier: bool = False) -> No
     suffix = path.suffix.lower()
     if suffix not in FORMATS:
         raise MnistnnError(f"Cannot draw into {path}. End its name in one of {listing(FORMATS)}.")
-    with write_whole(path, keep_earlier=keep_earlier) as file:
-        file.write(render(figure, suffix))
+    write_output(path, render(figure, suffix), keep_earlier=keep_earlier)
 
 
 @plot_style()
@@ -93,7 +93,9 @@ def render(figure: Figure, suffix: str) -> bytes:
     choose_fonts(figure, spell_out=suffix != ".svg")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # an SVG is shown in its reader's fonts
-        figure.savefig(file := io.BytesIO(), format=suffix[1:])
+        figure.savefig(
+            file := io.BytesIO(), format=suffix[1:], metadata={"Software" if suffix == ".png" else "Creator": MAKER}
+        )
     return file.getvalue()
 
 
@@ -101,31 +103,39 @@ def choose_fonts(figure: Figure, spell_out: bool = False) -> None:
     """Takes letters that our font lacks from an installed one. Failing that, `spell_out` writes U+304A."""
     logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)  # a font without a bold face
     texts = [text for text in figure.findobj(Text) if not _is_plain(text.get_text())]
-    letters = {letter for text in texts for letter in text.get_text() if not _is_plain(letter)} - {LEFT_TO_RIGHT}
-    fonts = {letter: _font_with(letter) for letter in letters if letter.isprintable()}
-    lost = sorted(letter for letter, font in fonts.items() if spell_out and not font)
-    unseen = "".join([*lost, *(letters - fonts.keys())])
+    letters = set(filterfalse(_is_plain, "".join(text.get_text() for text in texts))) - {LEFT_TO_RIGHT}
+    fonts = {letter: _font_with(letter) for letter in filter(str.isprintable, letters)}
+    lost = sorted(filterfalse(fonts.get, fonts)) if spell_out else []
+    spelt = partial(_spelt, "".join([*lost, *(letters - fonts.keys())]))
 
-    def spelt(text: str) -> str:
-        """Of several such letters in a row only the first, or a long name would fill the figure."""
-        if not unseen:
-            return text
-        return re.sub(f"[{unseen}]+", lambda run: f"U+{ord(run[0][0]):04X}" + "…" * (len(run[0]) > 1), text)
-
-    def spelt_label(formatter: Formatter, x: float, place: int) -> str:
-        return spelt(formatter(x, place))
-
+    families = [_FONT, *sorted(set(filter(None, fonts.values())))]
     for text in texts:
-        text.set(text=spelt(text.get_text()), fontfamily=[_FONT, *sorted(set(filter(None, fonts.values())))])
-    for axes in figure.axes:
-        for axis in (axes.xaxis, axes.yaxis):  # an axis writes its labels anew for each drawing
-            if isinstance(formatter := axis.get_major_formatter(), FuncFormatter | FixedFormatter):
-                axis.set_major_formatter(FuncFormatter(partial(spelt_label, formatter)))
+        text.set(text=spelt(text.get_text()), fontfamily=families)
+    _respell_tick_labels(figure, spelt)
     if lost:
         warn(
             f"No installed font has {listing(lost, 5)}, so the plot gives their Unicode numbers. "
             "Write an .svg, or install a font such as Noto Sans CJK."
         )
+
+
+def _spelt(unseen: str, text: str) -> str:
+    """Of several such letters in a row only the first, or a long name would fill the figure."""
+    if not unseen:
+        return text
+    return re.sub(f"[{unseen}]+", lambda run: f"U+{ord(run[0][0]):04X}" + "…" * (len(run[0]) > 1), text)
+
+
+def _respell_tick_labels(figure: Figure, spelt: Callable[[str], str]) -> None:
+    """An axis writes its labels anew for each drawing."""
+
+    def spelt_label(formatter: Formatter, x: float, place: int) -> str:
+        return spelt(formatter(x, place))
+
+    for axes in figure.axes:
+        for axis in (axes.xaxis, axes.yaxis):
+            if isinstance(formatter := axis.get_major_formatter(), FuncFormatter | FixedFormatter):
+                axis.set_major_formatter(FuncFormatter(partial(spelt_label, formatter)))
 
 
 def _is_plain(text: str) -> bool:

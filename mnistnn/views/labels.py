@@ -27,3 +27,8 @@ def short_names(names: Sequence[str], most: int) -> list[str]:
     cut = max(choices, key=lambda choice: len(set(choice)))
     counts = Counter(cut)
     return [f"{name}[{place}]" if counts[name] > 1 else name for place, name in enumerate(cut)]
+
+
+def end_of(path: str, most: int) -> str:
+    """A long path is best known by its end."""
+    return path if len(path) <= most else f"…{path[1 - most :]}"

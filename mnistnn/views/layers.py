@@ -1,7 +1,6 @@
 """A network's layers, laid out for looking at: what each does, its weights, and its activations on one image."""
 
 import math
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,8 @@ from mnistnn.core.wording import counted
 from mnistnn.model.model import Model
 from mnistnn.nn.batchnorm import BatchNorm
 from mnistnn.nn.convolution import Convolution
-from mnistnn.nn.layers import Array, Dense
+from mnistnn.nn.layernorm import LayerNorm
+from mnistnn.nn.layers import Array, Bias, Dense, Scale
 from mnistnn.nn.sequential import Residual
 from mnistnn.views.pictures import mosaic
 
@@ -55,18 +55,19 @@ def layer_activations(model: Model, image: Array) -> list[Activation]:
     """Every named layer after the input, except those that only rearrange their values."""
     traced = model.activations(image)
     layers = list(model.network.walk())
-    descriptions = {layer: layer.describe() for layer in layers}
+    descriptions = [layer.describe() for layer in layers]
+    places = {id(layer): place for place, layer in enumerate(layers)}
     in_blocks = set()
     for end, layer in enumerate(layers):
         if isinstance(layer, Residual):
-            start = layers.index(next(layer.walk()))
-            descriptions[layer] = f"{layers[start - 1].name} + {layers[end - 1].name}"
+            start = places[id(next(layer.walk()))]
+            descriptions[end] = f"{layers[start - 1].name} + {layers[end - 1].name}"
             in_blocks |= {inner.name for inner in layer.walk()}
-    return [
-        Activation(name, description, traced[name], name in in_blocks)
-        for name, group in groupby(layers, key=lambda layer: layer.name)
-        if (description := ", ".join(filter(None, map(descriptions.get, group))))
-    ]
+    by_name: dict[str, list[str]] = {}
+    for layer, description in zip(layers, descriptions, strict=True):
+        if description:
+            by_name.setdefault(layer.name, []).append(description)
+    return [Activation(name, ", ".join(words), traced[name], name in in_blocks) for name, words in by_name.items()]
 
 
 def convolutions(model: Model) -> list[Convolution]:
@@ -78,18 +79,31 @@ def weight_heatmaps(model: Model) -> list[Heatmap]:
     heatmaps = []
     image_shape = model.metadata.image_stats.shape
     reads_pixels = not convolutions(model)
-    for layer in model.network.walk():
+    for layer in model.network.descendants():
         if isinstance(layer, Convolution):
             heatmaps.append(filter_heatmap(layer))
-        elif isinstance(layer, BatchNorm):
-            shown = np.array([layer.weight[:_MOST_TILES], layer.bias[:_MOST_TILES]])
-            caption = f"the scale (above) and shift (below) of {counted(len(layer.bias), 'channel')}"
-            heatmaps.append(Heatmap(layer.name, caption + _part_note(shown.T, layer.bias), shown))
+        elif isinstance(layer, BatchNorm | LayerNorm):
+            heatmaps.append(_norm_heatmap(layer))
         elif isinstance(layer, Dense):
             as_images = reads_pixels and layer.weight.shape[1] == math.prod(image_shape)
             heatmaps.append(_pixel_heatmap(layer, image_shape) if as_images else _matrix_heatmap(layer))
             reads_pixels = False
+        elif not isinstance(layer, Bias | Scale):
+            heatmaps += [_any_heatmap(layer.full_name(field), array) for field, array in layer.own_arrays.items()]
     return heatmaps
+
+
+def _norm_heatmap(layer: BatchNorm | LayerNorm) -> Heatmap:
+    shown = np.array([layer.weight[:_MOST_TILES], layer.bias[:_MOST_TILES]])
+    caption = f"the scale (above) and shift (below) of {counted(len(layer.bias), 'channel')}"
+    return Heatmap(layer.name, caption + _part_note(shown.T, layer.bias), shown)
+
+
+def _any_heatmap(name: str, array: Array) -> Heatmap:
+    """For an array of which only the shape is known, as in a user's own layer."""
+    rows = array.reshape(len(array) if array.ndim > 1 else 1, -1).astype(np.float32)
+    shown = rows[:_MOST_TILES, :_MOST_TILES]
+    return Heatmap(name, f"{'×'.join(map(str, array.shape or (1,)))} numbers{_corner_note(shown, rows)}", shown)
 
 
 def filter_heatmap(layer: Convolution) -> Heatmap:

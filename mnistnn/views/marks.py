@@ -17,6 +17,20 @@ def marks(right: Array, symbols: str = SQUARES) -> str:
     return right.tobytes().decode("ascii").translate({1: symbols[0], 0: symbols[1]})
 
 
+def mistakes(result: Evaluation) -> list[dict[str, object]]:
+    """`number` counts among the marks, and `image` says where the source has it."""
+    split = result.exam.split
+    return [
+        {
+            "number": number,
+            "image": split.place(number),
+            "label": split.classes[split.positions[number]],
+            "answer": split.classes[result.answers[number]],
+        }
+        for number in (~result.right).nonzero()[0].tolist()
+    ]
+
+
 def symbols_for(encoding: str | None) -> str:
     """The squares if the console has both; cp437, for one, has only the black."""
     return SQUARES if SQUARES.encode(encoding or "ascii", "ignore").decode(encoding or "ascii") == SQUARES else ASCII

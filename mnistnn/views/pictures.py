@@ -17,6 +17,7 @@ FAINT = "#dde2e9"
 BLUE = "#2563b0"
 RED = "#c8372d"
 GREEN = "#1f8a5b"
+COLOURS = (BLUE, RED, GREEN, "#b7791f", "#7a4fb0", "#1596a8", "#d6569e", "#7d8a1e", "#7b4a2d", INK)  # for series
 # Colour scales: pixels from background to ink, amounts from zero up, and from negative to positive.
 PAPER = ("#f3f5f8", INK)
 AMOUNT = ("#f3f5f8", "#f0b48c", RED, "#5e1220")

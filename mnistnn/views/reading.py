@@ -1,20 +1,19 @@
 """What `predict` saw: each picture with its boxes, beside the images that the network received."""
 
-from collections.abc import Iterable, Sequence
+import io
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps, PngImagePlugin
 
-from mnistnn.core.errors import MnistnnError
-from mnistnn.core.files import check_output, write_whole
+from mnistnn.core.outputs import MAKER, write_output
 from mnistnn.handwriting.results import Reading, Symbol
-from mnistnn.images.picture import Picture, open_picture
+from mnistnn.images.picture import Picture
 from mnistnn.views.labels import format_confidence
 from mnistnn.views.pictures import BLUE, FAINT, INK, MUTED, RED
 
 _MOST_TILES = 120
-_SIGNATURE = "mnistnn predict"
 _MARGIN = 16
 _HEADING = 34
 _TILE = 84
@@ -29,27 +28,6 @@ class Panel(NamedTuple):
     picture: Picture | None  # None for the rows of a table
 
 
-def is_ours(path: Path) -> bool:
-    try:
-        with Image.open(path, formats=["PNG"]) as image:
-            return image.info.get("Software") == _SIGNATURE
-    except OSError, ValueError, Image.DecompressionBombError:
-        return False
-
-
-def check_target(path: Path, inputs: Sequence[str | Path]) -> None:
-    """In `predict --show *.png`, the shell hands --show the first photo. That must not cost the photo."""
-    if path.suffix.lower() != ".png":
-        raise MnistnnError(f"--show draws a PNG file, not {path}. Give a name such as seen.png.")
-    check_output(path, inputs)
-    if path.exists() and not is_ours(path):
-        try:
-            open_picture(path)
-        except MnistnnError:
-            return
-        raise MnistnnError(f"--show would overwrite {path}, a picture that it did not draw. Give a new name.")
-
-
 def save_panels(panels: Iterable[Panel], path: Path) -> None:
     drawn = [_draw_panel(panel) for panel in panels]
     sheet = Image.new("RGB", (max(each.width for each in drawn), sum(each.height for each in drawn)), "white")
@@ -58,9 +36,10 @@ def save_panels(panels: Iterable[Panel], path: Path) -> None:
         sheet.paste(each, (0, top))
         top += each.height
     notes = PngImagePlugin.PngInfo()
-    notes.add_text("Software", _SIGNATURE)
-    with write_whole(path) as file:
-        sheet.save(file, "png", pnginfo=notes, compress_level=3)
+    notes.add_text("Software", MAKER)
+    file = io.BytesIO()
+    sheet.save(file, "png", pnginfo=notes, compress_level=3)
+    write_output(path, file.getvalue())
 
 
 def _draw_panel(panel: Panel) -> Image.Image:

@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from mnistnn.core.version import __version__
 from mnistnn.nn.layers import Array
 from mnistnn.scoring.evaluation import missed_classes
+from mnistnn.scoring.seen import SEEN_VALIDATION
 from mnistnn.views import training_record
 from mnistnn.views.context import ViewContext
 from mnistnn.views.figure import new_figure, plot_style
@@ -53,7 +54,6 @@ def report(context: ViewContext) -> str:
     }
     model = context.model
     split = context.eval_set.split
-    runs = context.model.metadata.runs
     shown, counts = context.confusion()
     wrong = counts * ~np.eye(len(shown), dtype=bool)
     perturbations, perturbed = measure_robustness(model, split)
@@ -64,7 +64,8 @@ def report(context: ViewContext) -> str:
         model=model,
         eval_set=context.eval_set,
         scored_on=context.scored_on,
-        warnings=[*(runs[-1].findings if runs else ()), *missed_classes(context.evaluation)],
+        warnings=_warnings(context),
+        place=context.place,
         result=context.evaluation,
         layers=layer_activations(model, split.images[0]),
         record=training_record,
@@ -80,6 +81,17 @@ def report(context: ViewContext) -> str:
         perturbations=[(each, _chart(partial(draw_perturbation, perturbation=each), 4.4)) for each in perturbations],
         perturbed=perturbed,
     )
+
+
+def _warnings(context: ViewContext) -> list[str]:
+    """All that the terminal has warned of."""
+    result = context.evaluation
+    told = []
+    for run in context.model.metadata.runs[-1:]:
+        told += run.findings
+        if run.validation_was_seen:
+            told.append(SEEN_VALIDATION)
+    return [*told, *filter(None, [result.mismatch]), *missed_classes(result)]
 
 
 @plot_style()
@@ -126,4 +138,5 @@ def _images(context: ViewContext, shown: Array) -> dict[str, Any]:
         "inSprite": facts(numbers),
         "wrongMarks": facts(wrong),
         "classes": split.classes,
+        "places": {number: place for number in np.union1d(numbers, wrong).tolist() if (place := context.place(number))},
     }

@@ -28,11 +28,15 @@ class Perturbation(NamedTuple):
     examples: list[Array]  # one image at each amount
 
 
-def measure_robustness(model: Model, split: Split) -> tuple[list[Perturbation], int]:
-    """The results, and the number of images behind each. They are the same images for every amount."""
+def affordable_images(model: Model, split: Split) -> int:
     affordable = min(_MULTIPLICATIONS / model.size.multiplications, _PIXELS / split.images[0].size)
-    count = min(len(split), max(_FEWEST_IMAGES, min(_MOST_IMAGES, int(affordable) // 100 * 100)))
-    sample = split.hold_out(count)[1]
+    return min(len(split), max(_FEWEST_IMAGES, min(_MOST_IMAGES, int(affordable) // 100 * 100)))
+
+
+def measure_robustness(model: Model, split: Split, count: int | None = None) -> tuple[list[Perturbation], int]:
+    """The results, and the number of images behind each. They are the same images for every amount."""
+    count = count or affordable_images(model, split)
+    sample = split.hold_out(count)[1].matched_to(model.classes)
     pixel = max(1, round(max(split.images.shape[1:]) / 28))
 
     def correct(images: Array) -> int:

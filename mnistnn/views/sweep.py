@@ -23,6 +23,10 @@ def summary(judged: Judged) -> Iterator[str]:
         lines.append([row.name, mean, std, by_seed, f"{row.seconds:.1f}", WORDS[verdict]])
     yield from text_table(lines)
     yield ""
+    yield from _conclusions(judged)
+
+
+def _conclusions(judged: Judged) -> Iterator[str]:
     named = {verdict: [row.name for row, given in judged if given == verdict] for verdict in WORDS}
     if named["best"]:
         yield f"Best: {named['best'][0]}."

@@ -20,18 +20,11 @@ _CAPTION = "A dot for each seed; mean and standard deviation"
 def plot_sweep(judged: Judged, validation: int) -> Figure:
     rows = [row for row, _ in judged]
     label = f"Accuracy on {validation:,} validation images (%)"
-    values = {key: {spell(row.setting[key]) for row in rows} for key in rows[0].setting}
-    numeric = [key for key in values if all(type(row.setting[key]) in (int, float) for row in rows)]
-    key = max(numeric, key=lambda key: len(values[key]), default=None)
-    if key is None or len(values[key]) < 2 or len(rows) > _MOST_LINES * len(values[key]):
+    key = _varied_number(rows)
+    if key is None:
         return _ranking(judged, label)
 
-    lines: dict[str, list[Row]] = {}  # one for each combination of the other settings that vary
-    for row in sorted(rows, key=lambda row: row.setting[key]):
-        others = (
-            f"{name}={spell(value)}" for name, value in row.setting.items() if name != key and len(values[name]) > 1
-        )
-        lines.setdefault(" ".join(others), []).append(row)
+    lines = _lines_along(key, rows)
     figure = new_figure(8, 5)
     axes = figure.subplots()
     for number, (name, line) in enumerate(lines.items()):
@@ -45,6 +38,29 @@ def plot_sweep(judged: Judged, validation: int) -> Figure:
     if axes.get_legend_handles_labels()[1]:
         figure.legend(loc="outside lower center", ncols=3)
     return figure
+
+
+def _count_values(rows: list[Row], key: str) -> int:
+    return len({spell(row.setting[key]) for row in rows})
+
+
+def _varied_number(rows: list[Row]) -> str | None:
+    """The numeric key that has most values, if the other settings make few enough lines along it."""
+    numeric = [key for key in rows[0].setting if all(type(row.setting[key]) in (int, float) for row in rows)]
+    key = max(numeric, key=lambda key: _count_values(rows, key), default=None)
+    if key is None:
+        return None
+    count = _count_values(rows, key)
+    return key if count > 1 and len(rows) <= _MOST_LINES * count else None
+
+
+def _lines_along(key: str, rows: list[Row]) -> dict[str, list[Row]]:
+    """One for each combination of the other settings that vary."""
+    others = [name for name in rows[0].setting if name != key and _count_values(rows, name) > 1]
+    lines: dict[str, list[Row]] = {}
+    for row in sorted(rows, key=lambda row: row.setting[key]):
+        lines.setdefault(" ".join(f"{name}={spell(row.setting[name])}" for name in others), []).append(row)
+    return lines
 
 
 def _draw_line(axes: Axes, key: str, rows: list[Row], name: str, number: int) -> None:

@@ -25,27 +25,48 @@ _ENDINGS = {
 }
 
 
-def describe_run(run: Run) -> dict[str, str]:
+def describe_run(run: Run, votes: int = 1) -> dict[str, str]:
+    """`votes` is the number of samples that an image gives."""
     recipe = run.recipe
-    optimizer = [_OPTIMIZER_NAMES[recipe.optimizer.type], f"rate {recipe.lr:g}"]
-    if "momentum" in _OPTIMIZER_KEYS[recipe.optimizer.type] and recipe.optimizer.momentum:
-        optimizer.append(f"momentum {recipe.optimizer.momentum:g}")
-    if recipe.schedule.type != "constant":
-        optimizer.append(f"{recipe.schedule.type} schedule")
-    loss = "squared error" if recipe.optimizer.type == "book" else recipe.loss.type.replace("d-e", "d e")
-    epochs = counted(run.epochs, "epoch")
+    length = f"{counted(run.epochs, 'epoch')}: {counted(run.samples, 'sample')} in {counted(run.updates, 'update')}"
+    missed_its_goal = recipe.until_all_right and run.ending == "finished"
     facts = {
-        "data": f"{counted(run.images, 'image')} of {file_name(run.source)}"
-        + f", with {run.validation:,} more held out for validation" * bool(run.validation),
+        "data": run.data() + _held_out(run),
         "classes": class_list(run.classes),
-        "length": f"{epochs}: {counted(run.samples, 'sample')} in {counted(run.updates, 'update')}",
-        "ending": _ENDINGS[run.ending],
-        "optimizer": ", ".join(optimizer),
-        "loss": loss + f", label smoothing {recipe.loss.smoothing:g}" * bool(recipe.loss.smoothing),
+        "length": length + f". Each image gives {votes} samples, one for each map" * (votes > 1),
+        "ending": _ENDINGS[run.ending] + ", and MISSED its goal of every training sample right" * missed_its_goal,
+        "adapted": " ".join(run.notes),
+        "optimizer": _optimizer(run),
+        "loss": _loss(run),
         "augmentation": ", ".join(key for key, amount in msgspec.structs.asdict(recipe.augment).items() if amount),
         "seed": "" if run.seed is None else str(run.seed),
     }
     return {heading: fact for heading, fact in facts.items() if fact}
+
+
+def _held_out(run: Run) -> str:
+    if run.validation_was_seen:
+        return f", with {run.validation:,} more for validation, which an earlier run had TRAINED ON"
+    return f", with {run.validation:,} more held out for validation" if run.validation else ""
+
+
+def _optimizer(run: Run) -> str:
+    recipe = run.recipe
+    words = [run.own_optimizer or _OPTIMIZER_NAMES[recipe.optimizer.type], f"rate {recipe.lr:g}"]
+    if "momentum" in _OPTIMIZER_KEYS[recipe.optimizer.type] and recipe.optimizer.momentum:
+        words.append(f"momentum {recipe.optimizer.momentum:g}")
+    if recipe.schedule.type != "constant":
+        words.append(f"{recipe.schedule.type} schedule")
+    return ", ".join(words)
+
+
+def _loss(run: Run) -> str:
+    recipe = run.recipe
+    if run.own_loss:
+        return run.own_loss
+    is_squared = recipe.optimizer.type == "book" or recipe.loss.type == "squared-error"
+    smoothing = f", label smoothing {recipe.loss.smoothing:g}" if recipe.loss.smoothing else ""
+    return ("squared error" if is_squared else "cross-entropy") + smoothing
 
 
 def describe_unrecorded(metadata: Metadata) -> str:

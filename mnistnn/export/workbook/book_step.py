@@ -11,11 +11,13 @@ from mnistnn.export.workbook.layer_sheets import LayerSheet
 from mnistnn.export.workbook.network_sheets import add_network_sheets, lay_out
 from mnistnn.export.workbook.samples import PICKED_CLASS, Samples, choose_samples
 from mnistnn.export.workbook.start_sheet import StartSheet
-from mnistnn.export.workbook.step_sheet import MOST_INPUTS, Lookups, StepSheet, Update, open_page
+from mnistnn.export.workbook.step_sheet import MOST_INPUTS, Lookups, StepSheet, open_page
+from mnistnn.export.workbook.update import Update
 from mnistnn.model.model import Model
 from mnistnn.model.textbook import read_matrices
 from mnistnn.scoring.evaluation import DataSource
 
+_LARGEST_PICTURE = 64  # pixels a side, that the page has room for
 _TO_TRY = [
     ("Read one update", "One step shows what the book's rule would do to these weights for the image on Pixels."),
     ("See other weights", "There, type other numbers for the inputs i and the hidden units j in the yellow cells."),
@@ -48,7 +50,10 @@ def book_workbook(trained: Model, data: DataSource | None) -> bytes:
     # Neighbouring pixels that cross a stroke, so that both paper and ink are on show.
     shown = min(MOST_INPUTS, len(x))
     inputs = sliding_window_view(x, shown).std(axis=1).argmax() + np.arange(shown)
-    StepSheet(page, update, _lookups(*lay_out(model)), model.classes, inputs).write()
+    layers = lay_out(model)
+    if max(model.metadata.image_stats.shape) <= _LARGEST_PICTURE:
+        page.picture("The image", layers[0].blocks[0], x)
+    StepSheet(page, update, _lookups(*layers), model.classes, inputs).write()
     page.finish()
 
     add_network_sheets(book, model, samples)
@@ -86,4 +91,5 @@ def _lookups(pixels: LayerSheet, hidden: LayerSheet, output: LayerSheet) -> Look
         output_bias=lambda k: str(output.biases.part(k, 0)),
         hidden_sum=lambda j: f"SUMPRODUCT({weight(j, 1, 1)}:{weight(j, image.height, image.width)},{image.fixed})",
         output_sum=lambda k: f"SUMPRODUCT({output.units[k][0]},{hidden.blocks[0].fixed})",
+        inputs=image.fixed,
     )

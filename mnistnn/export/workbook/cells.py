@@ -11,6 +11,7 @@ import xlsxwriter
 from xlsxwriter.utility import xl_col_to_name
 
 from mnistnn.core.errors import MnistnnError
+from mnistnn.export.answers import NO_DATE
 from mnistnn.nn.layers import Array
 
 # Light enough for black numbers on top.
@@ -51,6 +52,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     "result": {"bold": True, "font_size": 13, "align": "left"},
     "share": {"bold": True, "font_size": 13, "align": "left", "num_format": "0%"},
     "plain": {},
+    "picture": {"font_name": "Courier New", "font_size": 4, "valign": "vcenter"},
     "name": {"valign": "vcenter"},
     "maths": _MATHS | {"valign": "vcenter"},
     "subscript": _MATHS | {"font_script": 2},
@@ -156,6 +158,7 @@ class Workbook:
     def __init__(self) -> None:
         self._file = io.BytesIO()
         self.xlsx = xlsxwriter.Workbook(self._file, {"in_memory": True})
+        self.xlsx.set_properties({"created": NO_DATE})
         self.styles = {name: self.xlsx.add_format(style) for name, style in _STYLES.items()}
         self.sheets: dict[str, Any] = {}
         self.contents: dict[str, str] = {}  # what each sheet shows

@@ -99,6 +99,10 @@ class LayerSheet:
 
     @property
     def description(self) -> str:
+        return "".join([self._what_it_sums, *(f"; then {words}" for _, words in self._activations), "."])
+
+    @property
+    def _what_it_sums(self) -> str:
         count, height, width = self.values.shape
         maps = f"{count} maps of {height}×{width}"
         bias = "" if self.bias is None else ", plus a bias"
@@ -120,7 +124,7 @@ class LayerSheet:
                 text = f"{height} units. Each is the sheet before times the unit's weights, summed{bias}"
             case _:
                 text = "The sheet before"
-        return "".join([text, *(f"; then {words}" for _, words in self._activations), "."])
+        return text
 
     def formulas(self, index: int) -> Iterator[str]:
         """Row by row, for one map or one vote."""
@@ -134,37 +138,52 @@ class LayerSheet:
         return [_ACTIVATIONS[type(layer)] for layer in self.layers if type(layer) in _ACTIVATIONS]
 
     def _sums(self, index: int) -> Iterator[str]:
+        """The formulas before any activation."""
         match self.main:
-            case nn.Scale() if not self.units:
-                yield from (f"{pixel}*InputScale" for pixel in self.sources[0].cells())
             case nn.Scale():
-                for pixel, offset in zip(self.sources[0].cells(), self.units[0][0].cells(), strict=True):
-                    yield f"{pixel}*InputScale+{offset}"
+                return self._scaled()
             case Convolution():
-                kernels = cache(lambda part: [kernel.part(*part).fixed for kernel in self.units[index]])
-                bias = self._plus_bias(index)
-                for patches, part in self._patches:
-                    pairs = zip(patches, kernels(part), strict=False)
-                    yield ("+".join(f"SUMPRODUCT({patch},{w})" for patch, w in pairs) or "0") + bias
-            case Pool((height, width)):
-                function, _ = _POOLS[type(self.main)]
-                for row, column in np.ndindex(*self.values.shape[1:]):
-                    yield f"{function}({self.sources[index].part(row * height, column * width, height, width)})"
+                return self._filtered(index)
+            case Pool():
+                return self._pooled(index, *self.main.window)
             case BatchNorm():
-                for place, x in enumerate(self.sources[index].cells()):
-                    row = self.statistics.part(place if self.is_vector else index, 0, 1, 4)
-                    weight, bias, mean, variance = (cell.fixed for cell in row.cells())
-                    yield f"({x}-{mean})/SQRT({variance}+{EPSILON:.0E})*{weight}+{bias}"
+                return self._normalised(index)
             case Residual():
-                for x, correction in zip(self.shortcut[index].cells(), self.sources[index].cells(), strict=True):
-                    yield f"{x}+{correction}"
+                return map("{}+{}".format, self.shortcut[index].cells(), self.sources[index].cells(), strict=True)
             case nn.Dense():
-                # SUMPRODUCT counts the captions and gaps between maps as 0.
-                inputs = around(self.sources) if self.reads_maps else self.sources[index]
-                for unit, weights in enumerate(self.units):
-                    yield f"SUMPRODUCT({inputs.fixed},{around(weights)}){self._plus_bias(unit)}"
-            case _:  # separate maps, or an activation or dropout that opens a residual block
-                yield from map(str, self.sources[index].cells())
+                return self._weighted(index)
+        # Separate maps, or an activation or dropout that opens a residual block.
+        return map(str, self.sources[index].cells())
+
+    def _scaled(self) -> Iterator[str]:
+        pixels = self.sources[0].cells()
+        if not self.units:
+            return map("{}*InputScale".format, pixels)
+        return map("{}*InputScale+{}".format, pixels, self.units[0][0].cells(), strict=True)
+
+    def _filtered(self, index: int) -> Iterator[str]:
+        kernels = cache(lambda part: [kernel.part(*part).fixed for kernel in self.units[index]])
+        bias = self._plus_bias(index)
+        for patches, part in self._patches:
+            pairs = zip(patches, kernels(part), strict=False)
+            yield ("+".join(f"SUMPRODUCT({patch},{w})" for patch, w in pairs) or "0") + bias
+
+    def _pooled(self, index: int, height: int, width: int) -> Iterator[str]:
+        function, _ = _POOLS[type(self.main)]
+        for row, column in np.ndindex(*self.values.shape[1:]):
+            yield f"{function}({self.sources[index].part(row * height, column * width, height, width)})"
+
+    def _normalised(self, index: int) -> Iterator[str]:
+        for place, x in enumerate(self.sources[index].cells()):
+            row = self.statistics.part(place if self.is_vector else index, 0, 1, 4)
+            weight, bias, mean, variance = (cell.fixed for cell in row.cells())
+            yield f"({x}-{mean})/SQRT({variance}+{EPSILON:.0E})*{weight}+{bias}"
+
+    def _weighted(self, index: int) -> Iterator[str]:
+        # SUMPRODUCT counts the captions and gaps between maps as 0.
+        inputs = around(self.sources) if self.reads_maps else self.sources[index]
+        for unit, weights in enumerate(self.units):
+            yield f"SUMPRODUCT({inputs.fixed},{around(weights)}){self._plus_bias(unit)}"
 
     @cached_property
     def _patches(self) -> list[tuple[list[str], tuple[int, int, int, int]]]:
@@ -197,7 +216,8 @@ def layer_sheets(model: Model, image: Array, pixels: Block) -> list[LayerSheet]:
         layers = list(group)
         values = trace[name]
         if unknown := [type(layer).__name__ for layer in layers if type(layer) not in _KNOWN]:
-            raise MnistnnError(f"A workbook has no formulas for the {unknown[0]} layer in {name}. Export it as .onnx.")
+            advice = "" if model.own.layers else " Export it as .onnx."
+            raise MnistnnError(f"A workbook has no formulas for the {unknown[0]} layer in {name}.{advice}")
         if is_vector := values.ndim < 3:
             values = np.atleast_2d(values)[..., None]
         # A residual layer adds the input of its branch's first layer.

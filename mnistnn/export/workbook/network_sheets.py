@@ -84,22 +84,26 @@ def _add_weights_sheet(
         note = "The offset that is added to each scaled pixel."
         kind = ""
     sheet = book.add_sheet(layer.biases.sheet, note)
-    blocks = [block for unit in layer.units for block in unit]
-    book.size_cells(around(blocks), SMALL if layer.reads_maps else WIDE)
-    linked = iter(links.get(f"{layer.name}.weight", []))
-    for block, values in zip(blocks, weight.reshape(len(blocks), -1), strict=True):
-        formulas = list(islice(linked, values.size)) or None
-        book.fill(block, values, "tiny" if layer.reads_maps else "number", formulas)
+    _fill_weights(book, layer, weight, links.get(f"{layer.name}.weight", []))
     for number, unit in enumerate(layer.units if kind else [], 1):
         caption = f"class {classes[number - 1]}" if classes else f"{kind} {number}"
         book.text(unit[0].part(-1, 0), caption, "caption" if layer.reads_maps else "label")
-    book.shade(around(blocks))
     if layer.bias is not None:
         sheet.set_column_pixels(0, 1, WIDE[0])
         book.text(layer.biases.part(-1, -1), kind, "label")
         book.text(layer.biases.part(-1, 0), "bias", "label")
         book.fill(layer.biases, layer.bias, "number", links.get(f"{layer.name}.bias"))
         _label_rows(book, layer.biases, classes)
+
+
+def _fill_weights(book: Workbook, layer: LayerSheet, weight: Array, links: list[str]) -> None:
+    blocks = [block for unit in layer.units for block in unit]
+    book.size_cells(around(blocks), SMALL if layer.reads_maps else WIDE)
+    linked = iter(links)
+    for block, values in zip(blocks, weight.reshape(len(blocks), -1), strict=True):
+        formulas = list(islice(linked, values.size)) or None
+        book.fill(block, values, "tiny" if layer.reads_maps else "number", formulas)
+    book.shade(around(blocks))
 
 
 def _add_batchnorm_sheet(book: Workbook, layer: LayerSheet, norm: BatchNorm) -> None:
@@ -123,7 +127,7 @@ def _label_rows(book: Workbook, block: Block, classes: Sequence[str]) -> None:
 
 def _add_scores_sheet(book: Workbook, model: Model, last: LayerSheet, image: Array) -> Array:
     softmax = model.has_softmax
-    votes = model.votes(image)[0]
+    votes = model.votes(image[None])[0]
     note = "Softmax turns the outputs into shares that add up to 1" if softmax else "The outputs as they are"
     mean = "; the score is the mean of the maps' votes" if len(votes) > 1 else ""
     sheet = book.add_sheet("Scores", f"{note}{mean}. The highest score is the answer.")

@@ -11,6 +11,9 @@ from mnistnn.nn.layers import Array
 COLUMNS = 10  # of numbers, that the page has room for
 _LEFT = 3  # the columns before them: name, mathematics, and a matrix's row labels
 _A4 = 9
+_INK = "██"
+_PAPER = "░░"
+_PICTURE_ROW = 4.5  # points
 
 
 class PrintedSheet:
@@ -30,6 +33,20 @@ class PrintedSheet:
 
     def finish(self) -> None:
         self.sheet.print_area(0, 0, self.row - 1, _LEFT + COLUMNS - 1)
+
+    def picture(self, name: str, source: Block, values: Array) -> None:
+        """A live copy of an image on another sheet, in letters: the columns here are too wide to be pixels."""
+        ink = f"(MIN({source.fixed})+MAX({source.fixed}))/2"
+        inked = values.reshape(source.height, source.width) > (values.min() + values.max()) / 2
+        threshold = self.setting(name, "", "Inputs above this are drawn black.")
+        self.book.formula(threshold, ink, float(values.min() + values.max()) / 2, "exact")
+        for row in range(source.height):
+            cells = source.row(row).cells()
+            formula = "&".join(f'IF({cell}>{threshold.local},"{_INK}","{_PAPER}")' for cell in cells)
+            shown = "".join(_INK if on else _PAPER for on in inked[row])
+            self.book.formula(Block(self.name, self.row, _LEFT), formula, shown, "picture")
+            self.sheet.set_row(self.row, _PICTURE_ROW)
+            self.row += 1
 
     def heading(self, text: str) -> None:
         self.sheet.set_row(self.row, 9)

@@ -11,45 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mnistnn.export.workbook.cells import Block, Workbook
+from mnistnn.export.workbook.cells import WIDE, Block, Workbook
+from mnistnn.export.workbook.layer_sheets import SIGMOID
 from mnistnn.export.workbook.printed_sheet import COLUMNS, PrintedSheet
-from mnistnn.nn.layers import Array, sigmoid
-from mnistnn.nn.losses import softmax
+from mnistnn.export.workbook.update import Update
+from mnistnn.nn.layers import Array
 
 MOST_INPUTS = COLUMNS - 1
 _MOST_UNITS = 4
 _SIGMOID = "IF({0}<-700,0,1/(1+EXP(-{0})))"  # EXP overflows to #NUM! past 709
-
-
-class Update:
-    """Every number of one update: by the book's rule, or by back-propagation from softmax and cross-entropy."""
-
-    def __init__(self, x: Array, W: Array, V: Array, label: int, rate: float, *, book_rule: bool) -> None:
-        """W and V hold the biases as their last columns, so x and h end in a constant 1."""
-        self.W = W
-        self.V = V
-        self.label = label
-        self.rate = rate
-        self.book_rule = book_rule
-        self.x = np.append(x, 1)
-        self.u = W @ self.x
-        self.h = np.append(sigmoid(self.u), 1)
-        self.slope = (self.h * (1 - self.h))[:-1]
-        self.z = V @ self.h
-        is_label = np.arange(len(V)) == label
-        if book_rule:
-            self.y = sigmoid(self.z)
-            self.t = np.where(is_label, 0.99, 0.01)
-            self.e = self.t - self.y
-            self.loss = self.e @ self.e / 2
-            self.dz = -self.e * self.y * (1 - self.y)
-        else:
-            self.y = softmax(self.z)
-            self.t = 1.0 * is_label
-            self.e = self.dz = self.y - self.t
-            self.loss = -np.log(max(self.y[label], 1e-300))
-        self.passed_back = self.e @ V[:, :-1]
-        self.du = (-1 if book_rule else 1) * self.passed_back * self.slope
 
 
 class Lookups(NamedTuple):
@@ -62,6 +32,7 @@ class Lookups(NamedTuple):
     output_bias: Callable[[int], str]
     hidden_sum: Callable[[str], str]  # over every input, without the bias
     output_sum: Callable[[int], str]  # over every hidden unit, likewise
+    inputs: str  # the range of every x
 
 
 def open_page(book: Workbook, rate: float, scale: float) -> PrintedSheet:
@@ -99,6 +70,7 @@ class StepSheet:
         self._forward_to_outputs()
         self._backward()
         self._new_weights()
+        self._loss_afterwards()
 
     def _forward_to_hidden(self) -> None:
         page = self.page
@@ -169,27 +141,34 @@ class StepSheet:
 
         maths = f"z_{{k}} = Σ_{{j}} V_{{kj}} h_{{j}} + bias{_over_all(bias, len(update.u))}"
         z = page.vector("Sums", maths, update.z, output_sum)
+        y = self._outputs("Outputs" if update.book_rule else "Softmax", z, update.y)
         if update.book_rule:
-            y = page.vector("Outputs", "y_{k} = f(z_{k})", update.y, lambda k: _SIGMOID.format(z.at(k)))
             maths = "f ′(z_{k}) = y_{k} (1 − y_{k})"
             slopes = update.y * (1 - update.y)
             self.output_slope = page.vector("Slopes", maths, slopes, lambda k: f"{y.at(k)}*(1-{y.at(k)})")
-        else:  # taking the largest from each z changes no share, but keeps EXP from overflowing
-            formula = f"EXP({{}}-MAX({z.local}))/SUMPRODUCT(EXP({z.local}-MAX({z.local})))"
-            y = page.vector("Softmax", "y_{k} = exp(z_{k}) / Σ exp(z)", update.y, lambda k: formula.format(z.at(k)))
         high = f"{update.t.max():g}"
         low = f"{update.t.min():g}"
         maths = f"t_{{k}} = {high} for the true class, else {low}"
         t = page.vector("Targets", maths, update.t, lambda k: f"IF(EXACT({names.at(k)},TrueClass),{high},{low})")
-        if update.book_rule:
-            maths = "L = ½ Σ_{k} (t_{k} − y_{k})²"
-            loss = f"SUMPRODUCT(({t.local}-{y.local})^2)/2"
-        else:
-            maths = "L = −ln y_{true class}"
-            loss = f"-LN(MAX(SUMPRODUCT({t.local},{y.local}),1E-300))"
-        page.vector("Loss", maths, np.array([update.loss]), lambda _: loss)
         self.y = y
         self.t = t
+        self._loss("Loss", y, update.loss)
+
+    def _outputs(self, name: str, z: Block, values: Array) -> Block:
+        if self.update.book_rule:
+            return self.page.vector(name, "y_{k} = f(z_{k})", values, lambda k: _SIGMOID.format(z.at(k)))
+        # Taking the largest from each z changes no share, but keeps EXP from overflowing.
+        formula = f"EXP({{}}-MAX({z.local}))/SUMPRODUCT(EXP({z.local}-MAX({z.local})))"
+        return self.page.vector(name, "y_{k} = exp(z_{k}) / Σ exp(z)", values, lambda k: formula.format(z.at(k)))
+
+    def _loss(self, name: str, y: Block, value: float) -> None:
+        if self.update.book_rule:
+            maths = "L = ½ Σ_{k} (t_{k} − y_{k})²"
+            loss = f"SUMPRODUCT(({self.t.local}-{y.local})^2)/2"
+        else:
+            maths = "L = −ln y_{true class}"
+            loss = f"-LN(MAX(SUMPRODUCT({self.t.local},{y.local}),1E-300))"
+        self.page.vector(name, maths, np.array([value]), lambda _: loss)
 
     def _backward(self) -> None:
         page = self.page
@@ -211,6 +190,7 @@ class StepSheet:
             self.dz = e
             maths = "r_{j} = Σ_{k} V_{kj} δ_{k}"
             sign = ""
+        self.e = e
         self._unit_numbers()
         passed_back = update.passed_back[self.units]
         r = page.vector(
@@ -245,6 +225,55 @@ class StepSheet:
         new = update.W[np.ix_(self.units, self.columns)] - update.rate * gradient
         for block in [*blocks, G, descend(page, "New hidden weights", "W_{ji} − η G_{ji}", new, self.W, G)]:
             self._label_rows(block)
+
+    def _loss_afterwards(self) -> None:
+        page = self.page
+        update = self.update
+        page.heading("5. The same inputs again, with the new weights")
+        new_h, new_V = self._add_afterwards_sheet()
+        self._class_names()
+
+        def output_sum(k: int) -> str:
+            products = f"SUMPRODUCT({new_V.part(0, k, new_V.height).fixed},{new_h.fixed})"
+            return f"{products}+{self.lookups.output_bias(k)}-LearningRate*{self.dz.at(k)}"
+
+        z = page.vector("New sums", "z_{k}, from the sheet Afterwards", update.new_z, output_sum)
+        y, loss = update.answer(update.new_z)
+        self._loss("Loss afterwards", self._outputs("New outputs", z, y), loss)
+
+    def _add_afterwards_sheet(self) -> tuple[Block, Block]:
+        """A row for every hidden unit, shown or not. Returns the new activations and the new output weights."""
+        book = self.page.book
+        update = self.update
+        find = self.lookups
+        count = len(update.u)
+        classes = range(len(self.classes))
+        book.add_sheet("Afterwards", "Every hidden unit before and after the update of One step.")
+        j, u, h, delta, new_h = (Block("Afterwards", 4, column, count) for column in range(5))
+        new_V = Block("Afterwards", 4, 5, count, len(classes))
+        book.size_cells(new_V, WIDE)
+        for column, label in enumerate(["unit j", "u", "h", "δ", "new h", *(f"new V{k + 1}" for k in classes)]):
+            book.text(j.part(-1, column), label, "label")
+
+        def column_of(block: Block, values: Array, formula: Callable[[int], str]) -> None:
+            book.fill(block, values, "number", map(formula, range(count)))
+
+        def d_sum(m: int) -> str:
+            passed_back = "+".join(f"{find.V(k, j.at(m))}*{self.e.part(0, k)}" for k in classes)
+            return f"{'-' * update.book_rule}({passed_back})*{h.at(m)}*(1-{h.at(m)})"
+
+        # Each weight of a unit moves by -η δ x, so its sum moves by -η δ (x·x + 1).
+        length = f"(SUMSQ({find.inputs})+1)"
+        book.fill(j, np.arange(1, count + 1), "label")
+        column_of(u, update.u, lambda m: f"{find.hidden_sum(j.at(m))}+{find.hidden_bias(j.at(m))}")
+        column_of(h, update.h[:-1], lambda m: _SIGMOID.format(u.at(m)))
+        column_of(delta, update.du, d_sum)
+        column_of(new_h, update.new_h[:-1], lambda m: SIGMOID.format(f"{u.at(m)}-LearningRate*{delta.at(m)}*{length}"))
+        moved = (
+            f"{find.V(k, j.at(m))}-LearningRate*{self.dz.part(0, k)}*{h.at(m)}" for m in range(count) for k in classes
+        )
+        book.fill(new_V, update.new_V[:, :-1].T, "number", moved)
+        return new_h, new_V
 
     def _choices(self, block: Block, shown: Array, count: int, style: str) -> None:
         """The numbers of the inputs or units on show. Where there are more, the reader may type others."""

@@ -4,8 +4,12 @@ import numpy as np
 
 from mnistnn.export.workbook.printed_sheet import COLUMNS, PrintedSheet
 from mnistnn.export.workbook.replay import Replay
-from mnistnn.export.workbook.step_sheet import MOST_INPUTS, Lookups, StepSheet, Update, descend
+from mnistnn.export.workbook.step_sheet import MOST_INPUTS, Lookups, StepSheet, descend
 from mnistnn.export.workbook.table import UpdateTable
+from mnistnn.export.workbook.update import Update
+from mnistnn.images.shapes import square_side
+
+_LARGEST_MAP = 8  # a side, that the page has room for
 
 
 def fill_page(page: PrintedSheet, run: Replay, table: UpdateTable) -> None:
@@ -30,11 +34,23 @@ def fill_page(page: PrintedSheet, run: Replay, table: UpdateTable) -> None:
 
     W, V = (np.column_stack([run.start[f"{name}.weight"], run.start[f"{name}.bias"]]) for name in ("dense1", "dense2"))
     update = Update(run.record["x"][0], W, V, label, run.rate, book_rule=False)
+    _add_map(page, run, table, shown, first_input or "1")
     sheet = StepSheet(page, update, _lookups(table), classes, np.arange(min(shown, MOST_INPUTS)), first_input)
     sheet.write()
     if run.learns_filters:
         _add_filter(sheet, run, table)
     page.finish()
+
+
+def _add_map(page: PrintedSheet, run: Replay, table: UpdateTable, size: int, first: str) -> None:
+    """The inputs on show, set out as the pooled map that they come from."""
+    side = square_side(size)
+    if side and side <= _LARGEST_MAP:
+        values = run.record["x"][0, :size].reshape(side, side)
+        maths = "read row by row, it is x"
+        page.matrix(
+            "Pooled map", maths, values, lambda row, column: _look_up(table, "x", f"{first}+{row * side + column}")
+        )
 
 
 def _look_up(table: UpdateTable, key: str, column: int | str) -> str:
@@ -63,6 +79,7 @@ def _lookups(table: UpdateTable) -> Lookups:
         output_bias=lambda k: _look_up(table, "dense2.bias", k + 1),
         hidden_sum=lambda j: weighted_sum("x", "dense1.weight", f"({j}-1)*{inputs}+1", f"{j}*{inputs}"),
         output_sum=lambda k: weighted_sum("dense1", "dense2.weight", k * hidden + 1, (k + 1) * hidden),
+        inputs=f"{_look_up(table, 'x', 1)}:{_look_up(table, 'x', inputs)}",
     )
 
 
@@ -70,7 +87,7 @@ def _add_filter(sheet: StepSheet, run: Replay, table: UpdateTable) -> None:
     page = sheet.page
     weights = run.start["conv1.weight"][0, 0]
     cut = f" ({COLUMNS} of its {weights.shape[1]} columns)" if weights.shape[1] > COLUMNS else ""
-    page.heading(f"5. On through the pooling, into the filter{cut}")
+    page.heading(f"6. On through the pooling, into the filter{cut}")
     i = page.vector("Input", "i", sheet.inputs + 1, sheet.i.at, "index")
 
     def input_delta(n: int) -> str:

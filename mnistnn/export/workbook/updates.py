@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 from xlsxwriter.utility import xl_col_to_name
 
+from mnistnn.export.workbook.cells import Block
 from mnistnn.export.workbook.layer_sheets import SIGMOID
 from mnistnn.export.workbook.replay import Replay
 from mnistnn.export.workbook.table import Group, UpdateTable
@@ -71,16 +72,21 @@ def filters_table(run: Replay) -> UpdateTable:
     }
     table = UpdateTable(_opening(run) | _dense_groups(run) | backwards | _weight_groups(run), image_rows)
     sums = [answers(f, *corner) for f in range(filters) for corner in corners]
-    # The doubled braces become those of an array formula.
-    table.define("x", (f"{{{{=MAX({answer})}}}}" for answer in sums))
-    won = (f"IF({answer}={table.now('x', i)},{places.fixed})" for i, answer in enumerate(sums))
-    table.define("winner", (f"{{{{=MIN({place})}}}}" for place in won))
-    table.define("row", (f"MOD({table.now('winner', i)},{height})+1" for i in range(count)))
-    table.define("column", (f"INT({table.now('winner', i)}/{height})+1" for i in range(count)))
+    _define_pooling(table, sums, places, height)
     table.define("x.delta", (_input_gradient(table, "dense1", i, count) for i in range(count)))
     table.define("conv1.weight.gradient", (filter_gradient(f, *at) for f in range(filters) for at in kernel))
     _define_dense(table, run)
     return table
+
+
+def _define_pooling(table: UpdateTable, answers: list[str], places: Block, height: int) -> None:
+    """Each window's largest answer, and where it was. The doubled braces become those of an array formula."""
+    table.define("x", (f"{{{{=MAX({answer})}}}}" for answer in answers))
+    won = (f"IF({answer}={table.now('x', i)},{places.fixed})" for i, answer in enumerate(answers))
+    table.define("winner", (f"{{{{=MIN({place})}}}}" for place in won))
+    winners = [table.now("winner", i) for i in range(len(answers))]
+    table.define("row", (f"MOD({winner},{height})+1" for winner in winners))
+    table.define("column", (f"INT({winner}/{height})+1" for winner in winners))
 
 
 def _opening(run: Replay) -> dict[str, Group]:
@@ -103,7 +109,7 @@ def _dense_groups(run: Replay) -> dict[str, Group]:
         "loss": Group("Loss", ["-ln y"], run.record["loss"]),
         "right": Group("Right?", ["1 is yes"], run.record["right"]),
         "dense2.delta": group("Error: y - target", "δz", "dense2.bias.gradient"),
-        "dense1.delta": group("Backward: Vᵀδz·h·(1-h)", "δh", "dense1.bias.gradient"),
+        "dense1.delta": group("Backward: δh = r·h·(1-h), where r = Vᵀδz", "δh", "dense1.bias.gradient"),
     }
 
 
@@ -134,6 +140,15 @@ def _define_dense(table: UpdateTable, run: Replay) -> None:
         products = (f"{now(f'{layer}.delta', j)}*{now(source, i)}" for j in units for i in range(inputs))
         table.define(f"{layer}.weight.gradient", products)
 
+    _define_error(table)
+    for key, start in run.start.items():
+        gradient = f"{key}.gradient" if start.ndim > 1 else key.replace("bias", "delta")
+        table.define(key, (f"{before(key, i)}-LearningRate*{now(gradient, i)}" for i in range(start.size)))
+
+
+def _define_error(table: UpdateTable) -> None:
+    """From the outputs to the loss, and back to each unit's δ."""
+    now = table.now
     z = table.whole("dense2")
     label = now("class")
     classes = range(table.size("dense2"))
@@ -145,9 +160,6 @@ def _define_dense(table: UpdateTable, run: Replay) -> None:
     hidden = [now("dense1", j) for j in range(table.size("dense1"))]
     deltas = (f"({_input_gradient(table, 'dense2', j, len(hidden))})*{h}*(1-{h})" for j, h in enumerate(hidden))
     table.define("dense1.delta", deltas)
-    for key, start in run.start.items():
-        gradient = f"{key}.gradient" if start.ndim > 1 else key.replace("bias", "delta")
-        table.define(key, (f"{before(key, i)}-LearningRate*{now(gradient, i)}" for i in range(start.size)))
 
 
 def _input_gradient(table: UpdateTable, layer: str, i: int, inputs: int) -> str:

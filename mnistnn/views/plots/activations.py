@@ -1,14 +1,13 @@
-"""One image on its way through every layer, and from the last layer's outputs to a confidence."""
+"""One image on its way through every layer, and from the last layer's outputs to the answer."""
 
+import math
 import textwrap
 
-import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from mnistnn.model.model import Model
 from mnistnn.nn.layers import Array
-from mnistnn.nn.losses import CrossEntropy
 from mnistnn.views.context import ViewContext, likeliest
 from mnistnn.views.labels import format_confidence, short_names
 from mnistnn.views.layers import Activation, convolutions, layer_activations
@@ -30,30 +29,32 @@ _ONE_ROW = 7
 _COLUMNS = 5
 _MOST_CLASSES = 12
 _ANSWER_WIDTH = 0.29  # of the figure
+_MOST_FOLLOWED_LAYERS = 5
+_BARS_START = 0.8  # in widths of a cell
+_BAR_LENGTH = 1.8
 
 
 def activations(context: ViewContext) -> Figure:
     model = context.model
     number, image, true = context.selected_image()
     layers = layer_activations(model, image)
-    confidences = model.calibrated(image[None])[0]
-    first = layers[0].values
+    answer = model.positions(image[None])[0]
     names = short_names(model.classes, 16)
-    by_filter = len(convolutions(model)) == 1 and len(layers) <= 5 and first.ndim == 3 and 1 < len(first) <= _MOST_ROWS
-    hidden = layers if model.size.votes > 1 and not by_filter else layers[:-1]
+    filters = _filters_to_follow(model, layers)
+    hidden = layers if model.size.votes > 1 and not filters else layers[:-1]
     columns = len(hidden) + 1 if len(hidden) < _ONE_ROW else _COLUMNS
+    inches = 1.8 + 1.1 * filters if filters else 1.1 + 2.85 * math.ceil((len(hidden) + 1) / columns)
     blocks = " The layers on grey form a residual block." * any(layer.in_block for layer in layers)
     figure = titled_figure(
         context.name,
-        f"Through every layer: {names[true]}, read as {names[confidences.argmax()]} "
-        f"({format_confidence(confidences.max())})",
-        f"image #{number} of {context.scored_on}. "
+        f"Through every layer: {names[true]}, read as {names[answer]}",
+        f"image {context.named(number)} of {context.scored_on}. "
         f"Red is positive and blue negative, on each layer's own scale.{blocks}",
-        max(7.2, 1.8 + 1.1 * len(first) if by_filter else 1.1 + 2.85 * -(-(len(hidden) + 1) // columns)),
+        max(7.2, inches),
     )
     left, bottom, width, height = free_area(figure)
     area = (left, bottom, width - _ANSWER_WIDTH - 0.01, height)
-    if by_filter:
+    if filters:
         _row_for_each_filter(figure, area, model, image, hidden)
     else:
         start, *cells = grid_cells(area, len(hidden) + 1, columns)
@@ -62,6 +63,13 @@ def activations(context: ViewContext) -> Figure:
             _show_layer(figure, cell, layer)
     _show_answer(figure, (left + width - _ANSWER_WIDTH, bottom, _ANSWER_WIDTH, height), model, image, layers[-1])
     return figure
+
+
+def _filters_to_follow(model: Model, layers: list[Activation]) -> int:
+    """How many, in a network so small that each filter can have a row to itself. Otherwise 0."""
+    first = layers[0].values
+    is_small = len(convolutions(model)) == 1 and len(layers) <= _MOST_FOLLOWED_LAYERS
+    return len(first) if is_small and first.ndim == 3 and 1 < len(first) <= _MOST_ROWS else 0
 
 
 def _title(layer: Activation) -> str:
@@ -98,7 +106,7 @@ def _row_for_each_filter(figure: Figure, area: Rect, model: Model, image: Array,
     names = short_names(model.classes, 10)
     layers = [Activation("filters", "{}×{}".format(*kernels.shape[1:]), kernels), *hidden]
     if voting:
-        layers.append(Activation("votes", "one for each map", model.votes(image)[0]))
+        layers.append(Activation("votes", "one for each map", model.votes(image[None])[0]))
     start, *cells = grid_cells(area, len(layers) + 1, len(layers) + 1)
     _show_input(figure, start, image)
     for cell, layer in zip(cells, layers, strict=True):
@@ -118,12 +126,10 @@ def _row_for_each_filter(figure: Figure, area: Rect, model: Model, image: Array,
 
 
 def _show_answer(figure: Figure, area: Rect, model: Model, image: Array, last: Activation) -> None:
-    """A row for each class: its output, its softmax if the network has one, and its calibrated confidence."""
+    """A row for each class: its output, and its softmax if the network has one."""
     scores = model.mean_votes(image[None])[0]
-    confidences = model.calibrated(image[None])[0]
-    shown = likeliest(confidences, _MOST_CLASSES)
-    best = confidences.argmax()
-    softmax = isinstance(model.loss, CrossEntropy) and model.size.votes == 1
+    shown = likeliest(scores, _MOST_CLASSES)
+    softmax = model.has_softmax and model.size.votes == 1
     left, bottom, width, height = area
     inch = 1 / figure.get_figheight()
     top = bottom + height - 0.7 * inch
@@ -132,35 +138,18 @@ def _show_answer(figure: Figure, area: Rect, model: Model, image: Array, last: A
     # One column of cells at x = 0. All else is written around it, in the same units.
     show_signed(axes, (last.values if softmax else scores)[shown, None], font_size=10)
     axes.set(aspect="auto", xlim=(-2, 3.6))
-    bars = 1.7 if softmax else 0.8
-    axes.barh(range(len(shown)), confidences[shown], 0.6, bars, color=MUTED)
+    lengths = _BAR_LENGTH * scores.clip(0, 1)
+    axes.barh(range(len(shown)), lengths[shown], 0.6, _BARS_START, color=MUTED)
     axes.set_ylim(len(shown) - 0.5, -0.5)
     names = short_names(model.classes, 10)
     for row, label in enumerate(shown):
-        look = {"va": "center_baseline", "size": 10, "weight": "bold" if label == best else "normal"}
+        look = {"va": "center_baseline", "size": 10, "weight": "bold" if label == scores.argmax() else "normal"}
         axes.text(-0.65, row, names[label], look, ha="right")
-        axes.text(bars + confidences[label] + 0.08, row, format_confidence(confidences[label]), look)
         if softmax:
-            axes.text(1.4, row, format_confidence(scores[label]), look, ha="right")
-    output = "mean\nvote" if model.size.votes > 1 else f"{last.name}\n{'logit' if softmax else 'output'}"
-    for x, heading in {0: output, 1.1: "softmax" * softmax, bars + 0.75: "calibrated\nconfidence"}.items():
+            axes.text(_BARS_START + lengths[label] + 0.08, row, format_confidence(scores[label]), look)
+    output = "mean\nvote" if model.size.votes > 1 else f"{last.name}\noutput"
+    for x, heading in {0: output, _BARS_START + 0.7: "softmax" * softmax}.items():
         axes.annotate(heading, (x, -0.5), (0, 6), textcoords="offset points", ha="center", size=10)
-    part = f" Shown: the {len(shown)} likeliest of {len(scores):,} classes." * (len(shown) < len(scores))
-    text = textwrap.fill(_calibration_note(model, softmax, scores[best], confidences[best]) + part, 43)
-    figure.text(left + 0.015, top - rows - 0.15 * inch, text, size=9.5, color=INK, va="top", linespacing=1.4)
-
-
-def _calibration_note(model: Model, softmax: bool, score: float, confidence: float) -> str:
-    temperature = model.metadata.temperature
-    method = (
-        f"The softmax of the logits gives {format_confidence(score)}. The confidence is the softmax of the logits ÷ T"
-        if softmax
-        else f"The largest score is {score:.2f}. The confidences are the scores to the power 1/T, scaled to sum to 1"
-    )
-    origin = (
-        "These weights are not calibrated: T = 1."
-        if np.isclose(temperature, 1)
-        else f"The temperature T = {temperature:.3g} was fitted after training, so that answers given at 90% "
-        "are right about 9 times in 10."
-    )
-    return f"{method}, which gives {format_confidence(confidence)}. {origin}"
+    told = "The softmax turns the outputs into shares that add up to 100%. " * softmax + "The largest is the answer."
+    told += f" Shown: the {len(shown)} likeliest of {len(scores):,} classes." * (len(shown) < len(scores))
+    figure.text(left + 0.015, top - rows - 0.15 * inch, textwrap.fill(told, 43), size=9.5, color=INK, va="top")

@@ -8,10 +8,11 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from mnistnn.core.errors import MnistnnError
+from mnistnn.model.model import Model
 from mnistnn.nn.layers import Array
 from mnistnn.views.context import ViewContext
 from mnistnn.views.figure import LEFT_TO_RIGHT
-from mnistnn.views.labels import format_confidence, short_names
+from mnistnn.views.labels import end_of, format_confidence, short_names
 from mnistnn.views.pictures import BLUE, FAINT, GREEN, INK, MUTED, RED, mosaic
 from mnistnn.views.plots.common import (
     AMOUNT,
@@ -68,17 +69,21 @@ def mistakes(context: ViewContext) -> Figure:
     some = f"The {len(worst)} most confident of {wrong:,}" if wrong > len(worst) else f"{wrong}"
     names = short_names(context.model.classes, 13)
     lines = 1 if max(map(len, names)) <= 3 else 2
+    places = [context.place(mistake.number) for mistake in worst]
+    has_places = any(places)
     figure = titled_figure(
         context.name,
         f"{some} mistake{'s' * (wrong > 1)}",
         f"{context.scored_on}. Above: true class → answer. Below: image number and confidence.",
-        1.1 + (1.4 + 0.2 * lines) * -(-len(worst) // 10),
+        1.1 + (1.4 + 0.2 * lines + 0.2 * has_places) * -(-len(worst) // 10),
     )
-    for axes, mistake in zip(gallery(figure, len(worst), 10, lines), worst, strict=True):
+    for axes, mistake, place in zip(gallery(figure, len(worst), 10, lines, 1 + has_places), worst, places, strict=True):
         show_pixels(axes, context.eval_set.split.images[mistake.number])
         title = _arrow(names[mistake.true], names[mistake.answer], " " if lines == 1 else "\n")
         axes.set_title(title, size=14 if lines == 1 else 9.5, pad=4)
         caption_below(axes, f"#{mistake.number}  {format_confidence(mistake.confidence)}")
+        if place:
+            caption_below(axes, f"\n{end_of(place, 20)}", size=7.5, linespacing=1.8)
     return figure
 
 
@@ -165,14 +170,19 @@ def votes(context: ViewContext) -> Figure:
         cells[row, 0].text(0, 0.5, name, weight="bold", va="bottom", color=BLUE if row == rows else INK)
         cells[row, 0].text(0, 0.45, f"{accuracy:.1%} right", va="top", color=MUTED, size=11)
     for index, (image, label) in enumerate(zip(shown.images, shown.positions, strict=True)):
-        column = cells[:, index + 1]
-        cast = model.votes(image)[0]
-        maps = [values for values in model.activations(image).values() if values.ndim == 3][-1]
-        column[0].set_title(f"#{first + index}: {names[label]}")
-        for axes, values in zip(column, maps[:rows], strict=False):
-            show_signed(axes, values, float(np.abs(maps).max()))
-        show_pixels(column[-1], image)
-        for axes, vote in zip(column, [*cast[:rows], cast.mean(axis=0)], strict=True):
-            text = f"{names[vote.argmax()]} ({format_confidence(vote.max())})"
-            caption_below(axes, text, size=min(11, 125 / len(text)), color=GREEN if vote.argmax() == label else RED)
+        cells[0, index + 1].set_title(f"#{first + index}: {names[label]}")
+        _show_votes(cells[:, index + 1], model, image, label, names)
     return figure
+
+
+def _show_votes(column: Array, model: Model, image: Array, label: int, names: list[str]) -> None:
+    """One image's maps, and then the image itself, each above its vote."""
+    rows = len(column) - 1
+    cast = model.votes(image[None])[0]
+    maps = [values for values in model.activations(image).values() if values.ndim == 3][-1]
+    for axes, values in zip(column, maps[:rows], strict=False):
+        show_signed(axes, values, float(np.abs(maps).max()))
+    show_pixels(column[-1], image)
+    for axes, vote in zip(column, [*cast[:rows], cast.mean(axis=0)], strict=True):
+        text = f"{names[vote.argmax()]} ({format_confidence(vote.max())})"
+        caption_below(axes, text, size=min(11, 125 / len(text)), color=GREEN if vote.argmax() == label else RED)

@@ -55,15 +55,18 @@ def grid_cells(area: Rect, count: int, columns: int) -> list[Rect]:
     ]
 
 
-def captioned_axes(figure: Figure, cell: Rect, title_lines: int = 1) -> Axes:
-    """Axes for a picture, with room in the cell for a title above and a line below."""
+def captioned_axes(figure: Figure, cell: Rect, title_lines: int = 1, caption_lines: int = 1) -> Axes:
+    """Axes for a picture, with room in the cell for a title above and a caption below."""
     left, bottom, width, height = cell
     line = 0.27 / figure.get_figheight()
-    return figure.add_axes((left + 0.05 * width, bottom + line, 0.9 * width, height - (1.5 + 0.7 * title_lines) * line))
+    below = (0.3 + 0.7 * caption_lines) * line
+    above = (0.5 + 0.7 * title_lines) * line
+    return figure.add_axes((left + 0.05 * width, bottom + below, 0.9 * width, height - below - above))
 
 
-def gallery(figure: Figure, count: int, columns: int, title_lines: int = 1) -> list[Axes]:
-    return [captioned_axes(figure, cell, title_lines) for cell in grid_cells(free_area(figure), count, columns)]
+def gallery(figure: Figure, count: int, columns: int, title_lines: int = 1, caption_lines: int = 1) -> list[Axes]:
+    cells = grid_cells(free_area(figure), count, columns)
+    return [captioned_axes(figure, cell, title_lines, caption_lines) for cell in cells]
 
 
 def caption_below(axes: Axes, text: str, **style: Any) -> None:

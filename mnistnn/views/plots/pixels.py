@@ -3,13 +3,15 @@
 import math
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from mnistnn.nn.layers import Array
 from mnistnn.views import backwards
 from mnistnn.views.context import MOST_CLASSES, ViewContext
-from mnistnn.views.labels import format_confidence, short_names
+from mnistnn.views.labels import end_of, format_confidence, short_names
 from mnistnn.views.pictures import INK
-from mnistnn.views.plots.common import WIDTH, gallery, show_pixels, show_signed, titled_figure
+from mnistnn.views.plots.common import WIDTH, caption_below, gallery, show_pixels, show_signed, titled_figure
 
 _COLUMNS = 10
 
@@ -69,8 +71,47 @@ def saliency(context: ViewContext) -> Figure:
         image = images[index]
         show_pixels(upper, image)
         upper.set_title(f"#{number}\n{names[split.positions[number]]}", size=size)
+        caption_below(upper, end_of(context.place(number), 18), size=7.5)
         show_signed(lower, gradients[index])
         lower.set_title(f"{names[label]}\n{format_confidence(confidences[index, label])}", size=size)
         if min(image.shape) > 1 and image.min() < 127.5 < image.max():
             lower.contour(image, levels=[127.5], colors=INK, linewidths=0.9)
+    return figure
+
+
+def adversarial(context: ViewContext) -> Figure:
+    """For the chosen image, or else for the first of each class."""
+    model = context.model
+    split = context.eval_set.split
+    numbers = np.unique(split.positions, return_index=True)[1][:_COLUMNS].tolist()
+    if context.image is not None:
+        numbers = [context.selected_image()[0]]
+    figure = titled_figure(
+        context.name,
+        "A small change that flips the answer",
+        "each image, the smallest change found (red adds ink and blue takes it away, much magnified), and the result. "
+        f"Pixels run from 0 to 255. From {context.scored_on}.",
+        2.7 + 3 * min(WIDTH / len(numbers), 2),
+    )
+    names = short_names(model.classes, 9)
+    size = min(13, 105 / len(numbers))
+
+    def show_with_answer(axes: Axes, image: Array, above: str = "") -> None:
+        probabilities = model.calibrated(image[None])[0]
+        show_pixels(axes, image)
+        axes.set_title(f"{above}{names[probabilities.argmax()]} ({format_confidence(probabilities.max())})", size=size)
+
+    for number, (before, change, after) in zip(numbers, figure.subplots(3, len(numbers), squeeze=False).T, strict=True):
+        image = split.images[number]
+        show_with_answer(before, image, f"#{number}\n")
+        flipped = backwards.smallest_flip(model, image)
+        if flipped is None:
+            change.set_title("none found", size=size)
+            change.set_axis_off()
+            after.set_axis_off()
+            continue
+        difference = flipped.astype(float) - image
+        show_signed(change, difference)
+        change.set_title(f"mean {np.abs(difference).mean():.1f}\nmost {np.abs(difference).max():.0f}", size=size)
+        show_with_answer(after, flipped)
     return figure

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure, FigureBase
 from mnistnn.core.errors import MnistnnError
 from mnistnn.model.layer_specs import Conv
 from mnistnn.model.recipe import load_recipe
+from mnistnn.nn.convolution import Convolution
 from mnistnn.nn.layers import Array
 from mnistnn.views.context import ViewContext
 from mnistnn.views.layers import MOST_WEIGHT_LAYERS, Heatmap, convolutions, filter_heatmap, weight_heatmaps
@@ -28,7 +29,10 @@ def filters(context: ViewContext) -> Figure:
     first = layers[0]
     if len(layers) > 1 or len(first.weight) > _LARGE_FILTERS or max(first.weight.shape[2:]) > _LARGE_KERNEL:
         return _heatmap_figure(context, "The filters", [filter_heatmap(layer) for layer in layers])
+    return _large_filters(context, first)
 
+
+def _large_filters(context: ViewContext, first: Convolution) -> Figure:
     own = first.weight[:, 0]
     hand_made = _line_filters()
     rows = {"learned" if first.trainable else "hand-made": own}

@@ -34,14 +34,19 @@ export function showAnswer(answer, place, onSelect) {
   showDigit(answer, digits.at(-1), activations);
 }
 
-export function showDigit({ text, confidence, digits }, digit, activations) {
+export function showDigit(answer, digit, activations) {
+  markDigit(answer, digit);
+  showActivations(activations, false);
+}
+
+/** All that is known about a digit before its activations have come. */
+export function markDigit({ text, confidence, digits }, digit) {
   const index = digits.indexOf(digit);
   [...byId("digits").children].forEach((element, n) => (element.ariaPressed = n === index));
   [...byId("boxes").children].forEach((element, n) => element.classList.toggle("selected", n === index));
   byId("message").textContent =
     text === digit.label ? `${confidence} sure` : `${confidence} sure of it all, ${digit.confidence} of the ${digit.label}`;
   showBars(digit.bars);
-  showActivations(activations, false);
 }
 
 function showModel({ name, classes, input }) {

@@ -4,12 +4,15 @@ import { Pad, bytesOf } from "./pad.js";
 
 const SLOW = 700; // milliseconds without an answer, after which the old one is taken down
 const SILENT = 5000; // and after which the server may be suspended
+const WATCH = 2000; // milliseconds between looks at whether the server has been restarted
 
 const byId = (id) => document.getElementById(id);
 const { blank, uploadBytes, tooLarge } = JSON.parse(document.body.dataset.settings);
 const pad = new Pad(byId("pad"), byId("pen"), { onChange: changed, onPick: pick });
 let shown = blank; // the server's answer that is on show
 let selected = null; // the one of its digits that is being looked into
+let chosenBox = null; // that of the digit that the user chose, to find it again in the next answer
+let opening = false; // whether a photo is being read that is not on the pad yet
 let reading = false; // whether the pad is being read
 let changes = 0; // to the pad, so far
 let requests = 0; // under way
@@ -19,8 +22,9 @@ class ServerDown extends Error {}
 
 async function post(address, body) {
   const command = `${shown.model.command} --port ${location.port || 80}`;
+  const { version } = pad; // once the pad is cleared, this request has nothing more to say
   const timers = [
-    setTimeout(() => showNothing("Reading…"), SLOW),
+    setTimeout(() => version === pad.version && showNothing("Reading…"), SLOW),
     setTimeout(() => display.warn(`No answer yet. Is the server suspended? It was started with: ${command}`), SILENT),
   ];
   document.body.ariaBusy = ++requests > 0;
@@ -49,7 +53,9 @@ function refuse(message) {
 async function read() {
   changes += 1;
   byId("hint").hidden = !pad.empty;
+  opening = false;
   if (pad.empty) {
+    chosenBox = null;
     display.warn(refusal);
     return showNothing("Nothing drawn yet");
   }
@@ -69,6 +75,7 @@ async function open(file, isFolder = false) {
   if (file.size > uploadBytes) return refuse(tooLarge);
   refusal = "";
   const asked = ++changes;
+  opening = true;
   try {
     const bytes = await file.arrayBuffer();
     const answer = await post("read?preview", bytes);
@@ -79,12 +86,31 @@ async function open(file, isFolder = false) {
     const image = Object.assign(new Image(), { src: answer.preview.url });
     await image.decode();
     if (asked !== changes) return; // something else has taken the pad meanwhile
+    chosenBox = null;
     pad.open({ ...answer.preview, bytes, image });
     byId("hint").hidden = true;
     show(answer);
   } catch (error) {
     display.warn(error instanceof ServerDown ? error.message : `${file.name} cannot be opened.`);
+  } finally {
+    if (asked === changes) opening = false;
   }
+}
+
+/** The last thing that the user did may be a photo that is still being read. */
+function undo() {
+  if (opening) pad.keep();
+  else pad.undo();
+}
+
+/** Follows a server that was started again, perhaps on other weights. */
+async function watchServer() {
+  const model = await fetch("model").then((response) => response.json()).catch(() => null);
+  if (model?.id !== shown.model.id && model?.id && !requests) {
+    shown = await post("blank").catch(() => shown);
+    read();
+  }
+  setTimeout(watchServer, WATCH);
 }
 
 function showNothing(message) {
@@ -102,9 +128,16 @@ function show(answer) {
   if (!answer.digits.length) return showNothing("Nothing to read here");
   selected = answer.digits.at(-1);
   display.showAnswer(answer, pad.photo || answer.digits.length > 1 ? (box) => pad.place(box) : null, select);
+  const chosen = chosenBox && answer.digits.find(({ box }) => holds(box, middleOf(chosenBox)));
+  if (chosen && chosen !== selected) select(chosen);
 }
 
+const middleOf = ([left, top, right, bottom]) => [(left + right) / 2, (top + bottom) / 2];
+const holds = ([left, top, right, bottom], [x, y]) => left <= x && x <= right && top <= y && y <= bottom;
+
 async function select(digit) {
+  chosenBox = digit.box;
+  display.markDigit(shown, digit);
   const answer = await post(`activations?model=${shown.model.id}`, bytesOf((selected = digit).pixels)).catch(
     (error) => ({ error: error.message }),
   );
@@ -115,12 +148,12 @@ async function select(digit) {
 
 /** A click on a photo selects the nearest digit. */
 function pick([x, y]) {
-  const distance = ({ box: [left, top, right, bottom] }) => Math.hypot(x - (left + right) / 2, y - (top + bottom) / 2);
+  const distance = ({ box }) => Math.hypot(x - middleOf(box)[0], y - middleOf(box)[1]);
   if (selected) select(shown.digits.reduce((a, b) => (distance(b) < distance(a) ? b : a)));
 }
 
 byId("clear").addEventListener("click", () => pad.clear());
-byId("undo").addEventListener("click", () => pad.undo());
+byId("undo").addEventListener("click", undo);
 byId("open").addEventListener("click", () => byId("photo").click());
 byId("photo").addEventListener("change", ({ target }) => {
   open(target.files[0]);
@@ -137,6 +170,7 @@ for (const type of ["dragover", "dragleave", "drop"]) {
 }
 addEventListener("keydown", (event) => {
   if (event.key === "Escape") pad.clear();
-  if (event.key === "z" && (event.ctrlKey || event.metaKey)) pad.undo();
+  if (event.key.toLowerCase() === "z" && (event.ctrlKey || event.metaKey) && !event.shiftKey) undo();
 });
 read();
+setTimeout(watchServer, WATCH);

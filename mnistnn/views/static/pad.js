@@ -25,7 +25,8 @@ export class Pad {
     canvas.addEventListener("pointermove", (event) => {
       // A browser reports once a frame. Most keep the points between for those who ask.
       const points = [...(event.getCoalescedEvents?.() ?? []), event].map((each) => this.#pointOf(each));
-      if (this.#pressed && Math.hypot(...points.at(-1).map((at, axis) => at - this.#pressed[axis])) > DRAG) {
+      // A finger that moves over a photo is scrolling the page.
+      if (this.#pressed && event.pointerType !== "touch" && Math.hypot(...points.at(-1).map((at, axis) => at - this.#pressed[axis])) > DRAG) {
         this.#begin(event.pointerId, this.#pressed);
       }
       this.#extend(event.pointerId, ...points);
@@ -33,7 +34,7 @@ export class Pad {
     for (const type of ["pointerup", "pointercancel"]) {
       canvas.addEventListener(type, (event) => {
         const { scale, left, top } = this.#placement;
-        if (this.#pressed) onPick([(this.#pressed[0] - left) / scale, (this.#pressed[1] - top) / scale]);
+        if (this.#pressed && type === "pointerup") onPick([(this.#pressed[0] - left) / scale, (this.#pressed[1] - top) / scale]);
         this.#pressed = null;
         this.#drawing.delete(event.pointerId);
       });
@@ -74,6 +75,12 @@ export class Pad {
   clear() {
     if (!this.empty) this.#remember();
     this.#replace([], null);
+    this.onChange();
+  }
+
+  /** Changes nothing, but makes any answer that is under way worthless. */
+  keep() {
+    this.#replace(this.strokes, this.photo);
     this.onChange();
   }
 

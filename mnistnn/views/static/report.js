@@ -16,6 +16,9 @@ function element(tag, ...children) {
 /** In <bdi>, a right-to-left name cannot change places with its neighbours. */
 const readAs = (label, answer) => [element("bdi", data.classes[label]), " read as ", element("bdi", data.classes[answer])];
 
+/** Its file or row, where its number does not say that. */
+const placeOf = (number) => Object.assign(element("bdi", data.places[number] ?? ""), { className: "place" });
+
 function thumbnail(number) {
   if (!tiles.has(number)) return element("p", "The report has no room for this image.");
   const [{ width, height, columns }, tile] = [data.layout, tiles.get(number)];
@@ -37,7 +40,7 @@ function enableMarks(area, peek) {
     if (peek.hidden) return;
     const { number, label, answer } = wrongMarks[index];
     marks[index].classList.add("current");
-    peek.replaceChildren(thumbnail(number), element("figcaption", `#${number}: `, ...readAs(label, answer)));
+    peek.replaceChildren(thumbnail(number), element("figcaption", `#${number}: `, ...readAs(label, answer), placeOf(number)));
     place();
   }
 
@@ -51,7 +54,14 @@ function enableMarks(area, peek) {
     peek.style.top = `${mark.top > peek.offsetHeight + 12 ? mark.top - peek.offsetHeight - 8 : mark.bottom + 8}px`;
   }
 
-  for (const type of ["mouseover", "click"]) addEventListener(type, ({ target }) => show(marks.indexOf(target)));
+  // Scrolling brings other marks under a resting mouse, so only a mouse that has really moved counts.
+  let pointer = "";
+  addEventListener("mousemove", ({ target, screenX, screenY }) => {
+    if (pointer === `${screenX},${screenY}`) return;
+    pointer = `${screenX},${screenY}`;
+    if (target !== marks[current]) show(marks.indexOf(target));
+  });
+  addEventListener("click", ({ target }) => show(marks.indexOf(target)));
   addEventListener("scroll", place, true);
   area.addEventListener("blur", () => show(-1));
   area.addEventListener("keydown", (event) => {
@@ -74,7 +84,7 @@ function enableMatrix(matrix, dialog) {
     dialog.querySelector("h2").replaceChildren(...readAs(label, answer));
     dialog.querySelector("p").textContent =
       behind.length < count ? `The first ${behind.length} of ${count} images` : `${count} image${count > 1 ? "s" : ""}`;
-    const figures = behind.map(({ number }) => element("figure", thumbnail(number), element("figcaption", `#${number}`)));
+    const figures = behind.map(({ number }) => element("figure", thumbnail(number), element("figcaption", `#${number}`, placeOf(number))));
     dialog.querySelector(".gallery").replaceChildren(...figures);
     dialog.showModal();
     dialog.querySelector(".gallery").scrollTop = 0;
