@@ -1,5 +1,6 @@
 """Layers, losses and optimizers against finite differences and plain loops."""
 
+from dataclasses import dataclass
 from itertools import product
 
 import msgspec
@@ -7,8 +8,9 @@ import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from scipy import ndimage
+from scipy import ndimage, special, stats
 
+from mnistnn import Training, nn
 from mnistnn.data.augmentation import affine_maps, augment, thicken, warp
 from mnistnn.model.model import build_network
 from mnistnn.model.recipe import Augment, Recipe
@@ -56,6 +58,18 @@ STACKS = {
         {"type": "dense", "units": 4},
         {"type": "residual", "layers": [{"type": "dense", "units": 4}, {"type": "tanh"}, {"type": "batchnorm"}]},
     ],
+    "transformer": [
+        {"type": "conv", "filters": 2, "kernel": 2},
+        {"type": "layernorm"},
+        {"type": "patches", "size": 4, "units": 6},
+        {"type": "residual", "layers": [{"type": "layernorm"}, {"type": "attention", "heads": 2}]},
+        {"type": "dense", "units": 4},
+        {"type": "gelu"},
+        {"type": "batchnorm"},
+        {"type": "avgpool", "window": "global"},
+        {"type": "layernorm"},
+    ],
+    "flattened tokens": [{"type": "patches", "size": 5, "units": 3}, {"type": "attention"}, {"type": "dropout"}],
     "lesson": [
         {"type": "conv", "fixed": [[[1, 0], [0, 1]], [[0, 1], [1, 1]]]},
         {"type": "maxpool", "window": 4},
@@ -64,37 +78,107 @@ STACKS = {
 }
 
 
-@pytest.mark.parametrize("stack", STACKS)
-@pytest.mark.parametrize("loss", [CrossEntropy(), CrossEntropy(0.1), SquaredError(0.05)], ids=str)
-@pytest.mark.parametrize("batch", [1, 5])
-@pytest.mark.parametrize("tied", [False, True])
-def test_gradients_match_finite_differences(stack, loss, batch, tied):
-    rng = np.random.default_rng(1)
+def network_of(stack):
     recipe = msgspec.convert({"layers": [*STACKS[stack], {"type": "dense"}], "init": "book"}, Recipe)
-    network, size = build_network(recipe, (11, 13), 3, rng, np.float64)
-    images = rng.uniform(0, 255, (batch, 11, 13))
-    if tied:  # a flat region: its windows' maxima stay tied however the weights move
-        images[:, :8] = 120
-    labels = rng.integers(0, 3, batch).repeat(size.votes)
+    return build_network(recipe.changed({"input.scale": 1}), (11, 13), 3, np.random.default_rng(1), np.float64)[0]
 
-    def measure():
-        outputs, backward = network.forward(batch_last(images), np.random.default_rng(2))
-        losses, dy = loss.loss_and_grad(outputs, labels)
-        return losses.sum(), backward, dy
 
-    _, backward, dy = measure()
-    _, gradients = backward(dy, need_dx=False)
-    checks = [(array, gradients[name]) for name, array in network.parameters.items()]
-    if not tied:
-        checks.append((batch_last(images), backward(dy)[0]))
-    for array, gradient in checks:
-        direction = rng.normal(size=array.shape) * 1e-6
-        array += direction
-        above = measure()[0]
-        array -= 2 * direction
-        below = measure()[0]
-        array += direction
-        assert (gradient * direction).sum() == pytest.approx((above - below) / 2, rel=1e-5, abs=1e-14)
+@pytest.mark.parametrize("stack", STACKS)
+@pytest.mark.parametrize("batch", [1, 5])
+def test_gradients_match_finite_differences(stack, batch):
+    nn.check_gradients(network_of(stack), (1, 11, 13), batch=batch)
+
+
+@dataclass(eq=False)
+class FlatTop(nn.Layer):
+    """Makes a flat region, whose windows' maxima stay tied however the weights move."""
+
+    def forward(self, x, rng=None):
+        is_kept = np.arange(len(x))[:, None, None, None] >= 8
+        return np.where(is_kept, x, 0.5), self.derivatives(dx=lambda dy: dy * is_kept)
+
+
+@pytest.mark.parametrize("stack", STACKS)
+def test_gradients_are_right_where_maxima_are_tied(stack):
+    nn.check_gradients(Sequential([FlatTop(), network_of(stack)]), (1, 11, 13))
+
+
+@pytest.mark.parametrize("stack", STACKS)
+def test_sparing_dx_changes_no_gradient(stack):
+    y, backward = network_of(stack).forward(
+        np.random.default_rng(0).normal(size=(11, 1, 13, 4)), np.random.default_rng(0)
+    )
+    all_of_them, spared = backward(np.sin(y))[1], backward(np.sin(y), need_dx=False)[1]
+    assert all(np.array_equal(spared[name], gradient) for name, gradient in all_of_them.items())
+
+
+@pytest.mark.parametrize("loss", [CrossEntropy(), CrossEntropy(0.1), SquaredError(0.05)], ids=str)
+def test_the_gradients_of_the_losses(loss):
+    nn.check_gradients(loss, (7,))
+
+
+def test_label_smoothing_spreads_its_share_over_all_classes():
+    outputs = np.random.default_rng(0).normal(size=(4, 1))
+    wanted = np.array([[0.05], [0.85], [0.05], [0.05]])
+    losses, dy = CrossEntropy(0.2).loss_and_grad(outputs, np.array([1]))
+    assert losses == pytest.approx(-(wanted * special.log_softmax(outputs)).sum())
+    np.testing.assert_allclose(dy, special.softmax(outputs) - wanted)
+    np.testing.assert_allclose(SquaredError(0.2).loss_and_grad(outputs, np.array([1]))[1], outputs - wanted)
+
+
+@pytest.mark.parametrize("kind", ["sgd", "adamw", "muon"])
+def test_a_recipes_smoothing_and_decay_reach_the_training(mnist, kind):
+    def after_one_step(**settings):
+        settings |= {"optimizer.type": kind, "schedule.type": "constant", "warmup": 0, "adam_lr": 0.1, "lr": 0.1}
+        training = Training.prepare("dense", mnist, per_class=2, samples=20, **settings)
+        before = training.model.network.arrays["dense1.weight"].copy()
+        list(training.run())
+        return before, training.model.network.arrays
+
+    before, plain = after_one_step(decay=0, smoothing=0)
+    _, decayed = after_one_step(decay=0.5, smoothing=0)
+    np.testing.assert_allclose(plain["dense1.weight"] - decayed["dense1.weight"], 0.1 * 0.5 * before, atol=1e-6)
+    assert np.array_equal(plain["dense1.bias"], decayed["dense1.bias"])
+    assert not np.allclose(after_one_step(decay=0, smoothing=0.5)[1]["dense1.weight"], plain["dense1.weight"])
+
+
+def test_batchnorms_statistics_forget_old_batches():
+    layer = nn.batch_norm(1, np.float64)
+    statistics, rng = RunningStatistics(layer), np.random.default_rng(0)
+    for mean in [100] * 50 + [0] * 50:
+        x = rng.normal(mean, 1, (1, 100))
+        statistics.step(layer.forward(x, rng)[1](x)[1][layer.full_name("moments")])
+    assert layer.mean[0] == pytest.approx(100 * 0.9**50, abs=0.1)
+
+
+@given(small, small, small, st.integers(1, 3))
+def test_attention_matches_plain_loops(heads, per_head, tokens, batch):
+    rng, features = np.random.default_rng(0), heads * per_head
+    Q, K, V, out = rng.normal(size=(4, features, features))
+    x = rng.normal(size=(features, tokens, batch))
+    y = nn.Attention(*map(nn.TokenDense, (Q, K, V, out)), heads)(x)
+    for token, n in np.ndindex(tokens, batch):
+        gathered = []
+        for rows in np.arange(features).reshape(heads, per_head):
+            matches = [(Q[rows] @ x[:, token, n]) @ (K[rows] @ x[:, other, n]) for other in range(tokens)]
+            gathered.extend(V[rows] @ x[:, :, n] @ special.softmax(np.array(matches) / per_head**0.5))
+        np.testing.assert_allclose(y[:, token, n], out @ gathered, atol=1e-10)
+
+
+@given(small, st.integers(4, 9), st.integers(4, 9))
+def test_patches_match_plain_loops(size, height, width):
+    x = np.random.default_rng(0).normal(size=(height, 2, width, 3))
+    padded = np.pad(x, ((0, size), (0, 0), (0, size), (0, 0)))
+    corners = product(range(0, height, size), range(0, width, size))
+    wanted = [padded[top : top + size, :, left : left + size].swapaxes(0, 1).reshape(-1, 3) for top, left in corners]
+    assert np.array_equal(nn.Patches(size)(x), np.stack(wanted, axis=1))
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((5, 3), 0), ((5, 4, 3), 0), ((2, 5, 4, 3), 1)])
+def test_layer_norm_and_gelu_match_scipy(shape, axis):
+    x = np.random.default_rng(0).normal(7, 3, shape)
+    np.testing.assert_allclose(nn.layer_norm(5, np.float64)(x), stats.zscore(x, axis), atol=1e-4)
+    np.testing.assert_allclose(nn.GELU()(x - 7), (x - 7) * stats.norm.cdf(x - 7), atol=5e-4)
 
 
 @given(

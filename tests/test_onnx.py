@@ -63,10 +63,25 @@ def test_the_graph_takes_what_the_training_data_held(mnist, change, pixels):
     assert_scores(to_onnx(model), images, model.scores(images), atol=5e-3)  # a pixel may be rounded the other way
 
 
-@pytest.mark.parametrize("recipe", ODD_RECIPES)
+TOKENS = [
+    {"type": "conv", "filters": 2, "kernel": 2},
+    {"type": "layernorm"},
+    {"type": "patches", "size": 4, "units": 6},
+    {"type": "residual", "layers": [{"type": "layernorm"}, {"type": "attention", "heads": 3}]},
+    {"type": "dense", "units": 4},
+    {"type": "gelu"},
+    {"type": "batchnorm"},
+    {"type": "avgpool", "window": "global"},
+    {"type": "layernorm"},
+    {"type": "dense"},
+]
+RECIPES = ODD_RECIPES | {"tokens": {"layers": TOKENS}}
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
 @pytest.mark.parametrize("count", [1, 7])
 def test_every_layer_and_option(recipe, count):
-    model = random_model(**ODD_RECIPES[recipe])
+    model = random_model(**RECIPES[recipe])
     images = np.random.default_rng(1).integers(0, 256, (count, 13, 10), np.uint8)
     assert_scores(to_onnx(model.in_float64()), images, model.scores(images), atol=1e-5)
 

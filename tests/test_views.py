@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from odd_contexts import AWKWARD, many, odd_context
 from PIL import Image
 from scipy import ndimage, special
+from sklearn.decomposition import PCA
 
 import mnistnn
 from mnistnn.cli.visualize import VIEWS as DESCRIBED
@@ -24,7 +25,7 @@ from mnistnn.views.figure import new_figure, save_figure
 from mnistnn.views.labels import format_confidence, short_names
 from mnistnn.views.layers import layer_activations, weight_heatmaps
 from mnistnn.views.pictures import BLUE, RED, signed_png
-from mnistnn.views.plots import VIEWS
+from mnistnn.views.plots import VIEWS, inside
 
 pytestmark = pytest.mark.filterwarnings("error:constrained_layout not applied")
 
@@ -182,10 +183,10 @@ def test_each_logit_is_in_the_row_of_its_class(classes):
     rows = {}
     for text in (text for text in figure.axes[-1].texts if type(text) is Text):  # not the headings
         rows.setdefault(text.get_position()[1], set()).add(text.get_text())
-    softmax, calibrated = special.softmax(logits), special.softmax(logits / 0.125)
+    softmax = special.softmax(logits)
     for n in np.argsort(-logits)[:10]:
-        assert {f"c{n}", f"{logits[n]:.2f}", *map(format_confidence, (softmax[n], calibrated[n]))} in rows.values()
-    assert "T = 0.125" in " ".join(texts(figure)).replace("\n", " ")
+        assert {f"c{n}", f"{logits[n]:.2f}", format_confidence(softmax[n])} in rows.values()
+    assert "temperature" not in " ".join(texts(figure))
 
 
 def test_a_residual_block_says_what_it_adds():
@@ -375,3 +376,58 @@ def test_the_command_writes_each_format_and_keeps_an_earlier_default(cli, weight
 def test_wrong_usage(cli, weights, arguments, status, message):
     assert message in cli("visualize", weights("book"), *arguments, status=status).stderr
     assert not list(Path().glob("*.*"))
+
+
+def test_gradients_are_shown_from_the_runs_own_first_weights(mnist):
+    layers = [*[{"type": "dense", "units": 16}, {"type": "sigmoid"}] * 6, {"type": "dense"}]
+    training = mnistnn.Training.prepare("dense", mnist, seed=5, layers=layers, samples=600)
+    first = training.model.network.arrays["dense3.weight"].copy()
+    list(training.run())
+    assert np.array_equal(training.model.untrained().network.arrays["dense3.weight"], first)
+    before, after = (line.get_ydata() for line in mnistnn.plot("gradients", training.model, mnist).axes[1].lines)
+    assert (len(before), len(after)) == (7, 7)
+    assert before[0] < before[-1] / 1000
+
+
+def test_the_embedding_is_scikit_learns_pca(mnist, context):
+    vectors = np.array(mnist.test.images[:500]).reshape(500, -1)
+    points, share = inside.principal_plane(vectors)
+    pca = PCA(2, svd_solver="full")
+    np.testing.assert_allclose(np.abs(points), np.abs(pca.fit_transform(vectors)), atol=1)
+    assert share == pytest.approx(pca.explained_variance_ratio_.sum(), abs=1e-4)
+    model = context("fast").model
+    assert any(text.startswith("After pool2: 600") for text in texts(mnistnn.plot("embedding", model, layer="pool2")))
+    with pytest.raises(MnistnnError, match="It has: input, conv1"):
+        mnistnn.plot("embedding", model, layer="nothing")
+
+
+@pytest.mark.parametrize("recipe", ["book", "fast", "lines"])
+def test_a_flip_changes_the_answer_where_noise_of_its_size_does_not(mnist, context, recipe):
+    model, rng = context(recipe).model, np.random.default_rng(0)
+    images = mnist.test.matched_to(model.classes).images[:6]
+    flipped = np.array([backwards.smallest_flip(model, image) for image in images])
+    assert (model.positions(flipped) != model.positions(images)).all()
+    scrambled = images + rng.permuted((flipped - images.astype(int)).reshape(6, -1), axis=1).reshape(images.shape)
+    assert (model.positions(scrambled.clip(0, 255).astype(np.uint8)) == model.positions(images)).sum() >= 5
+
+
+def test_attention_maps_are_shares_of_the_patches(mnist, context):
+    maps = inside.attention_maps(context("vit").model, mnist.test.images[0])
+    assert {name: shares.shape for name, shares in maps.items()} == {"attention1": (4, 4, 4), "attention2": (4, 4, 4)}
+    np.testing.assert_allclose(maps["attention2"].sum(axis=(1, 2)), 1, atol=1e-5)
+
+
+def test_robustness_compares_models_on_the_same_images(context):
+    figure = mnistnn.plot("robustness", {name: context(name).model for name in ("dense", "fast")})
+    assert [len(axes.lines) for axes in figure.axes[:3]] == [2, 2, 2]
+    assert [text.get_text() for text in figure.axes[0].get_legend().texts] == ["dense", "fast"]
+
+
+@pytest.mark.filterwarnings("ignore::mnistnn.core.errors.MnistnnWarning")
+def test_each_run_has_its_own_curve_and_its_own_lowest_loss(mnist):
+    some = mnistnn.Dataset("mnist", lambda: mnist.train.take(slice(1000)))
+    first = mnistnn.train("dense", some, classes=[0, 1], validation=50, epochs=3)
+    second = mnistnn.train(data=some, start=first, validation=100, epochs=3, classes=list(range(10)))
+    loss = mnistnn.plot("curves", second).axes[0]
+    assert [line.get_xdata()[0] for line in loss.lines if line.get_linewidth() == 1] == [3]  # the end of the first
+    assert all(max(line.get_xdata()) <= 3 or min(line.get_xdata()) > 3 for line in loss.lines)

@@ -37,6 +37,10 @@ class Raw(NamedTuple):
     changes: Changes | None = None  # on the way here
     named_by_user: bool = False  # whether the labels are the names of folders or files, so that none can be missing
 
+    @property
+    def place(self) -> Place:
+        return self.pixel_place or numbered(self.origin)
+
 
 class Wanted(NamedTuple):
     """How to read a split. With neither, it is a training set, whose format is yet to be settled."""
@@ -61,39 +65,50 @@ def take_in(raw: Raw, wanted: Wanted) -> tuple[Array, ImageStats]:
         changes.say(raw.origin, len(array), raw.stats.pixels.scale)
         return array.view(Images), raw.stats
 
-    values = as_grey(_count_first(array, raw), raw.origin, changes)
-    place = raw.pixel_place or numbered(raw.origin)
+    array = _count_first(array, raw)
+    values = as_grey(array, raw.origin, changes)
     stats = wanted.stats if wanted.stats and wanted.stats.shape == values.shape[1:] else None
-    pixels = stats.pixels if stats and not wanted.given else _settled(raw, values, place, wanted.given, is_flat(array))
-    if wanted.given:
-        images = convert_as_given(values, wanted.given, place)
-    elif raw.is_standard and not stats:
-        images = values.view(Images)
-    else:
-        images = convert(values, pixels, place, changes, raw.is_standard or isinstance(raw.values, Images))
-    changes.say(raw.origin, len(images), pixels.scale)
-
     if stats and not wanted.given:
-        on_their_side = raw.on_their_side or (pixels.turns(is_flat(array)) and not raw.is_standard)
-        pixels = replace(pixels, transposed=on_their_side, flat=is_flat(array))
+        pixels = _like_the_models(raw, stats.pixels, is_flat(array))
+    else:
+        pixels = _settled(raw, values, wanted.given, is_flat(array))
+    images = _as_bytes(raw, values, pixels, wanted.given, changes)
+    changes.say(raw.origin, len(images), pixels.scale)
     if pixels.transposed:
         images = transposed(images)
     return images, replace(stats, pixels=pixels) if stats else ImageStats.of(images, pixels)
 
 
-def _settled(raw: Raw, values: Array, place: Place, given: PixelFormat | None, flat: bool) -> PixelFormat:
+def _as_bytes(raw: Raw, values: Array, pixels: PixelFormat, given: PixelFormat | None, changes: Changes) -> Array:
+    if given:
+        return convert_as_given(values, given, raw.place)
+    if raw.is_standard and pixels == PixelFormat():  # looking at each of them would change none
+        return values.view(Images)
+    return convert(values, pixels, raw.place, changes, raw.is_standard or isinstance(raw.values, Images))
+
+
+def _like_the_models(raw: Raw, known: PixelFormat, flat: bool) -> PixelFormat:
+    on_their_side = raw.on_their_side or (known.turns(flat) and not raw.is_standard)
+    return replace(known, transposed=on_their_side, flat=flat) if on_their_side or known.transposed else known
+
+
+def _settled(raw: Raw, values: Array, given: PixelFormat | None, flat: bool) -> PixelFormat:
     if raw.is_standard and not given:
         return PixelFormat()
-    pixels = settle(values, raw.origin, place, given)
-    if not given and (pixels.scale.is_inverted or not is_usual(pixels.scale)):
-        done = "inverted" if pixels.scale.is_inverted else "stretched the contrast of"
-        as_it_is = BYTES if values.min() >= 0 and 1 < values.max() <= 255 else "LOW..HIGH"
-        warn(
-            f"{raw.origin}: {done} all {len(values):,} images, taking {pixels.background:g} for background and "
-            f"{pixels.ink:g} for full ink. To choose other ends, add --pixels {as_it_is} (in Python, pixels=)."
-        )
+    pixels = settle(values, raw.origin, raw.place, given)
+    if not given and not is_usual(pixels.scale):
+        _say_what_was_settled(raw.origin, values, pixels)
     pictures = raw.pictures if raw.pictures and pixels.pictures != "whole" else pixels.pictures
     return replace(pixels, transposed=given.transposed if given else raw.on_their_side, flat=flat, pictures=pictures)
+
+
+def _say_what_was_settled(origin: str, values: Array, pixels: PixelFormat) -> None:
+    done = "inverted" if pixels.scale.is_inverted else "stretched the contrast of"
+    as_they_are = BYTES if values.min() >= 0 and 1 < values.max() <= 255 else "LOW..HIGH"
+    warn(
+        f"{origin}: {done} all {len(values):,} images, taking {pixels.background:g} for background and "
+        f"{pixels.ink:g} for full ink. To choose other ends, add --pixels {as_they_are} (in Python, pixels=)."
+    )
 
 
 def _count_first(array: Array, raw: Raw) -> Array:

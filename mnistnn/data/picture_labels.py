@@ -105,23 +105,31 @@ def _add_table(table: Path, index: _Index, labels: dict[PurePath, str]) -> None:
 def _columns(table: Path, lines: dict[int, list[str]], index: _Index) -> tuple[int, int, int]:
     """Those of the file names and of the labels, and the first line below any header."""
     rows = list(lines.values())[:_LOOKED_AT]
-    found = [len({cell for cell in column if index.find(cell)}) for column in zip(*rows, strict=True)]
-    if not any(found):
-        raise MnistnnError(f"{table} names none of the pictures. It needs a column of their file names.")
-    # Row numbers may fit pictures such as 12.png by chance, so names with a suffix come first.
-    has_suffix = [is_picture(Path(cell)) for cell in rows[-1]]
-    file_column = max(range(len(found)), key=lambda column: (found[column] > 0 and has_suffix[column], found[column]))
+    file_column = _file_column(table, rows, index)
     start = next(number for number, row in enumerate(rows) if index.find(row[file_column]))
-    headers = [row for row in rows[:start] if row[file_column] and not is_picture(Path(row[file_column]))]
-    names = [name.casefold() for name in headers[-1]] if headers else []
+    # Above the first picture that is there may stand a title, a header, and pictures that are not there.
+    headers = [n for n in range(start) if rows[n][file_column] and not is_picture(Path(rows[n][file_column]))]
+    names = [name.casefold() for name in rows[headers[-1]]] if headers else []
+    first_row = headers[-1] + 1 if headers else 0
+    return file_column, _label_column(table, names, rows[start:], file_column), list(lines)[first_row]
 
-    others = [column for column in range(len(found)) if column != file_column and any(row[column] for row in rows)]
-    columns = others if len(others) == 1 else label_columns(names, rows[start:], others)
+
+def _file_column(table: Path, rows: list[list[str]], index: _Index) -> int:
+    """The one that names most pictures. Row numbers may fit 12.png by chance, so names with a suffix come first."""
+    named = [set(filter(index.find, column)) for column in zip(*rows, strict=True)]
+    if not any(named):
+        raise MnistnnError(f"{table} names none of the pictures. It needs a column of their file names.")
+    merits = [(any(is_picture(Path(cell)) for cell in cells), len(cells)) for cells in named]
+    return merits.index(max(merits))
+
+
+def _label_column(table: Path, names: list[str], rows: list[list[str]], file_column: int) -> int:
+    others = [n for n, cells in enumerate(zip(*rows, strict=True)) if n != file_column and any(cells)]
+    columns = others if len(others) == 1 else label_columns(names, rows, others)
     if len(columns) != 1:
         which = "several columns that could be the labels" if columns else "no column of labels"
         raise MnistnnError(f"{table} has {which}. Name one `label`.")
-    first_row = rows.index(headers[-1]) + 1 if headers else 0
-    return file_column, columns[0], list(lines)[first_row]
+    return columns[0]
 
 
 def _the_one_meant(found: list[PurePath], table: Path, where: str) -> PurePath:

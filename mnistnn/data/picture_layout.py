@@ -75,26 +75,40 @@ def picture_readers(source: Path, files: Listing, labelling: Labelling) -> dict[
 
 
 def _splits(source: Path, top: _Folder, are_labelled: bool) -> dict[str, _Folder]:
-    """A folder named `train` is a class if it holds its pictures itself, and stands among other classes."""
-    named = [folder for folder in top.subfolders if folder.split]
-    kinds = {folder.split for folder in named}
-    are_splits = len(kinds) > 1 or any(not folder.own for folder in named) or len(named) == len(top.subfolders)
-    if not named or not (are_splits or are_labelled):
+    named: dict[str, list[_Folder]] = {}
+    for folder in top.subfolders:
+        if folder.split:
+            named.setdefault(folder.split, []).append(folder)
+    if not named or (not are_labelled and _are_classes(source, top, named)):
         return {"train": top}
 
-    chosen = {}
-    for split, kind in ("train", "train"), ("test", "test" if "test" in kinds else "validation"):
-        found = [folder for folder in named if folder.split == kind]
-        if len(found) > 1:
-            raise MnistnnError(f"{source} has several {kind} folders: {listing(found)}. Give --data one of them.")
-        if found:
-            chosen[split] = found[0]
+    kinds = {"train": "train", "test": "test" if "test" in named else "validation"}
+    chosen = {split: _only(source, named[kind]) for split, kind in kinds.items() if kind in named}
     left_out = [folder for folder in top.subfolders if folder not in chosen.values()]
-    if len(kinds) == 1 and not are_labelled and any(folder.subfolders for folder in left_out):
-        raise _ambiguous(source, top)
     if left_out or top.own:
         warn(f"{source}: only the train and test folders are used, not {listing([*left_out, *top.own], 5)}.")
     return chosen
+
+
+def _are_classes(source: Path, top: _Folder, named: dict[str, list[_Folder]]) -> bool:
+    """A folder named `train` is a class if it holds its pictures itself, and no other split stands beside it."""
+    if len(named) > 1:
+        return False
+    (folders,) = named.values()
+    others = [folder for folder in top.subfolders if folder not in folders]
+    if all(folder.own for folder in folders):
+        return bool(others)
+    if any(folder.subfolders for folder in others):
+        raise _ambiguous(source, top)
+    return False
+
+
+def _only(source: Path, folders: list[_Folder]) -> _Folder:
+    if len(folders) > 1:
+        raise MnistnnError(
+            f"{source} has several {folders[0].split} folders: {listing(folders)}. Give --data one of them."
+        )
+    return folders[0]
 
 
 def _from_folders(source: Path, folder: _Folder, others: Listing) -> dict[PurePath, str]:

@@ -180,10 +180,8 @@ def select_eval_set(
     known, unknown = _of_known_classes(split, models[0].classes, dataset.source)
 
     fingerprint = split.fingerprint
-    if any(fingerprint in model.metadata.trained_on for model in models):
-        seen = Seen(np.ones(len(known), bool), [])
-    else:
-        seen = seen_by(models, known, dataset)
+    was_trained_on = any(fingerprint in model.metadata.trained_on for model in models)
+    seen = Seen(np.ones(len(known), bool), []) if was_trained_on else seen_by(models, known, dataset)
     eval_set = EvalSet(known, "training", dataset.source, unknown, doubts=tuple(seen.doubts))
     if not seen.marks.all():
         kept = known.take(~seen.marks) if seen.marks.any() else known
@@ -193,10 +191,15 @@ def select_eval_set(
     elif not (named or seen_too):
         raise _nothing_unseen(dataset, seen)
 
-    were_chosen = not named and models[0].metadata.recipe.data.classes  # so leaving out the others was the wish
-    for omission in [] if quiet else replace(eval_set, unknown=() if were_chosen else unknown).omissions:
-        warn(omission)
+    if not quiet:
+        _tell_of_omissions(eval_set, were_chosen=not named and bool(models[0].metadata.recipe.data.classes))
     return eval_set
+
+
+def _tell_of_omissions(eval_set: EvalSet, were_chosen: bool) -> None:
+    """If the model's classes `were_chosen` from this data, leaving out the others was the wish."""
+    for omission in (replace(eval_set, unknown=()) if were_chosen else eval_set).omissions:
+        warn(omission)
 
 
 def _of_known_classes(split: Split, classes: Sequence[str], source: str) -> tuple[Split, tuple[tuple[str, int], ...]]:

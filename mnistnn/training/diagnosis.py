@@ -18,8 +18,9 @@ _FEW_UPDATES = 50
 _FLAT = 1e-4  # a slope below this passes next to nothing back; a sigmoid's best is 0.25
 _NEARLY_ALL = 0.9
 _LARGE_INPUT = 20
-_FAR = 100  # a signal that changes by this factor on its way through the layers has vanished or exploded
-_SMALLER_RATES = 10, 100, 1000  # divisors
+_FAR = 100  # a signal that changes by this factor on its way through the layers has vanished
+_LARGE_OUTPUT = 10  # a deviation at which a softmax is sure of everything
+_USUAL_RATES = {"adamw": 0.001, "muon": 0.01}  # and 0.1 for the others
 
 
 class Cause(NamedTuple):
@@ -69,12 +70,9 @@ def _advice(plan: Plan, changes: list[Settings], accuracy: float, trial: Trial |
     if trial is None:
         return [f"Try {spelt(changes[0])}."] if changes[0] else []
     recipe = plan.model.metadata.recipe
-    usual_rate = {"adamw": 0.001, "muon": 0.01}.get(recipe.optimizer.type, 0.1)
-    rates = [usual_rate, recipe.lr, *(recipe.lr / divisor for divisor in _SMALLER_RATES)]
-    candidates = []
-    for change in changes:
-        for lr in dict.fromkeys(float(f"{rate:.2g}") for rate in rates[: 3 if change else None]):
-            candidates.append(change if math.isclose(lr, recipe.lr) else change | {"lr": lr})
+    usual = _USUAL_RATES.get(recipe.optimizer.type, 0.1)
+    rates = dict.fromkeys(float(f"{rate:.2g}") for rate in (usual, recipe.lr, usual / 3, recipe.lr / 10))
+    candidates = [change if math.isclose(lr, recipe.lr) else change | {"lr": lr} for change in changes for lr in rates]
     if cure := first_cure(list(filter(None, candidates)), accuracy, trial):
         settings, reached = cure
         return [f"A short trial with {spelt(settings)} got {reached:.0%} right. Train with that."]
@@ -83,40 +81,35 @@ def _advice(plan: Plan, changes: list[Settings], accuracy: float, trial: Trial |
 
 def _bad_start(plan: Plan, probe: Split) -> Cause | None:
     """What the weights that training started from do to the signals, if that is wrong."""
-    if plan.start:
-        return None
     fresh = plan.model.untrained()
     recipe = fresh.metadata.recipe
     signals = measure_signals(fresh, probe.images, probe.positions)
-    if len(signals) < 2:
+    if plan.start or len(signals) < 2:
         return None
     first, *_, last = signals
     kinds = {type(layer) for layer in fresh.network.walk()}
-    better_init: Settings = {"init": "centred" if kinds & {Sigmoid, Tanh} else "he"}
-    with_relu: Settings = {"activation": "relu", "init": "he"}
-    # The book's rule knows only sigmoids.
-    changes = [better_init, with_relu] if kinds & {Sigmoid, Tanh} and recipe.optimizer.type != "book" else [better_init]
+    changes: list[Settings] = [{"init": "he"}]
+    if kinds & {Sigmoid, Tanh}:
+        changes = [{"init": "centred"}]
+        if recipe.optimizer.type != "book":  # its rule knows only sigmoids
+            changes.append({"activation": "relu", "init": "he"})
     blame = f"The initial weights (init = {recipe.init}) are"
+    signal = f"from {first.activation:.2g} in {first.layer} to {last.activation:.2g} in {last.layer}"
 
     if recipe.init in ("zeros", 0):
         found = f"{blame} all zero, so a layer's units are all alike, and stay alike: each gets the same gradient."
         return Cause(found, changes)
-    if not last.activation < _FAR * first.activation:  # also true of nan
-        sizes = f"from {first.activation:.2g} in {first.layer} to {last.activation:.2g} in {last.layer}"
-        return Cause(f"{blame} too large: before any training, the signal grows {sizes}.", changes)
+    if not last.activation < _LARGE_OUTPUT:  # also true of nan
+        return Cause(f"{blame} too large: before any training, the signal goes {signal}.", changes)
     if flat := _flat_layer(fresh, probe):
         return Cause(f"{blame} too large. Before any training, {flat}", changes)
     if Sigmoid in kinds and first.gradient < last.gradient / _FAR:
         sizes = f"from {last.gradient:.1g} in {last.layer} to {first.gradient:.1g} in {first.layer}"
-        found = (
-            f"The gradients vanish: at the start they fall {sizes}, since each sigmoid passes back a quarter at most."
-        )
+        found = f"The gradients vanish: at the start they fall {sizes}. Each sigmoid passes back a quarter at most."
         return Cause(found, changes[::-1])
     if last.activation < first.activation / _FAR:
-        sizes = f"from {first.activation:.2g} in {first.layer} to {last.activation:.1g} in {last.layer}"
-        return Cause(
-            f"{blame} too small for so many layers: the signal fades {sizes}, and the gradients vanish.", changes
-        )
+        found = f"{blame} too small for so many layers: the signal fades {signal}, and the gradients vanish."
+        return Cause(found, changes)
     return None
 
 

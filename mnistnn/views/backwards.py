@@ -59,7 +59,7 @@ def smallest_flip(model: Model, image: Array) -> Array | None:
         moved = (moved + step * gradients[nearest] / lengths[nearest]).clip(0, 255).astype(np.float32)
         whole = np.rint(moved).astype(np.uint8)
         if model.positions(whole[None])[0] != answer:
-            return whole
+            return np.asarray(whole)
     return None
 
 

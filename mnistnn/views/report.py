@@ -86,7 +86,7 @@ def report(context: ViewContext) -> str:
 def _warnings(context: ViewContext) -> list[str]:
     """All that the terminal has warned of."""
     result = context.evaluation
-    told = []
+    told: list[str] = []
     for run in context.model.metadata.runs[-1:]:
         told += run.findings
         if run.validation_was_seen:

@@ -123,7 +123,7 @@ def principal_plane(vectors: Array) -> tuple[Array, float]:
 
 def _scatter_by_class(axes: Axes, points: Array, labels: Array, names: list[str]) -> None:
     colours = np.take(COLOURS, labels, mode="wrap")
-    axes.scatter(*points.T, s=9, c=colours, alpha=0.55, linewidths=0)
+    axes.scatter(points[:, 0], points[:, 1], s=9, c=colours, alpha=0.55, linewidths=0)
     for label in np.unique(labels)[:_MOST_NAMED_CLASSES]:
         box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": COLOURS[label % len(COLOURS)]}
         x, y = np.median(points[labels == label], axis=0)
