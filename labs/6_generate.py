@@ -19,8 +19,9 @@ from mnistnn import nn
 
 SMALL = "--small" in sys.argv  # a quick and rougher run
 CODE = 12  # numbers
+PRICE = 2.5  # the higher, the less the code can hold, so the less it can say against the class
 BATCH = 128
-LENGTH = 55_000 * (1 if SMALL else 12)  # images shown
+LENGTH = 55_000 * (1 if SMALL else 8)  # images shown
 
 
 class Blur(nn.Layer):
@@ -65,13 +66,13 @@ for step, chosen in enumerate(nn.shuffled_batches(len(train), BATCH, LENGTH, rng
     # Each pixel has a sigmoid with a cross-entropy loss. As with softmax, their gradient is output minus target.
     d_input, decoder_gradients = decoder_backward((nn.sigmoid(outputs) - x) / BATCH)
     d_spread, _ = blur_backward(d_input[:CODE])
-    _, encoder_gradients = encoder_backward(d_spread + gradient_of_the_price(spread) / BATCH, need_dx=False)
+    _, encoder_gradients = encoder_backward(d_spread + PRICE * gradient_of_the_price(spread) / BATCH, need_dx=False)
     optimizer.step(encoder_gradients | decoder_gradients, lr_factor=min(step / 50, 1 - step * BATCH / LENGTH))
 
 
 def generate(labels):
-    """(images, pixels), from made-up codes."""
-    codes = rng.standard_normal((CODE, len(labels)), np.float32)
+    """(images, pixels), from made-up codes. Codes a little nearer to zero give neater writing."""
+    codes = 0.8 * rng.standard_normal((CODE, len(labels)), np.float32)
     return nn.sigmoid(decoder(np.vstack([codes, one_hot(labels)]))).T
 
 

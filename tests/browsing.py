@@ -44,9 +44,9 @@ def chromium(program):
 
 
 @contextmanager
-def visit(browser, address, width=1280, script="", **options):
+def visit(browser, address, width=1280, script="", height=800, **options):
     """A page that must raise no script error and ask for nothing from elsewhere. `script` runs before it loads."""
-    with browser.new_context(viewport={"width": width, "height": 800}, **options) as context:
+    with browser.new_context(viewport={"width": width, "height": height}, **options) as context:
         page, errors, requests = context.new_page(), [], []
         page.on("pageerror", lambda error: errors.append(error))
         page.on("request", lambda request: requests.append(request.url))

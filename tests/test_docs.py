@@ -1,16 +1,19 @@
 """The manual is true: its commands and examples run, and its references are complete."""
 
+import io
 import re
 import shlex
 import shutil
 import subprocess
 import sys
 import textwrap
+import warnings
 from pathlib import Path
 
 import nbclient
 import nbformat
 import numpy as np
+import openpyxl
 import pytest
 import reference
 from PIL import Image
@@ -18,6 +21,7 @@ from PIL import Image
 import mnistnn
 from mnistnn import NeuralNetwork, load_recipe
 from mnistnn.core import limits
+from mnistnn.export.workbook.training import training_workbook
 from mnistnn.model.recipe import Recipe, Section, recipe_names
 
 ROOT = Path(__file__).parents[1]
@@ -47,7 +51,9 @@ def test_the_readmes_commands_run_and_print_what_it_shows(cli, mnist):
         assert line.startswith(("$", "…")) or outline(line) in map(outline, printed.splitlines())
 
 
-@pytest.mark.parametrize("name", ["docs/python.md", "docs/textbook.md", "docs/weights.md"])
+@pytest.mark.parametrize(
+    "name", ["docs/python.md", "docs/textbook.md", "docs/backprop.md", "docs/nn.md", "docs/weights.md"]
+)
 def test_the_python_examples_run(name, weights):
     shutil.copy(weights("book"), "weights.npz")
     code = "".join(blocks(name, "python"))
@@ -81,6 +87,20 @@ def test_dir_lists_the_documented_names():
     assert [name for name in public if name not in text("docs/python.md") or not getattr(mnistnn, name)] == []
 
 
+def test_every_name_of_nn_is_documented():
+    assert [name for name in mnistnn.nn.__all__ if not re.search(rf"`{name}\b", text("docs/nn.md"))] == []
+
+
+def test_the_numbers_of_the_lesson_on_backpropagation_are_on_the_sheet(weights):
+    content = training_workbook(mnistnn.load_model(weights("lines")), None, 1)
+    with warnings.catch_warnings(action="ignore"):  # of features that openpyxl lacks
+        sheet = openpyxl.load_workbook(io.BytesIO(content), data_only=True)["One step"]
+    on_the_sheet = {f"{abs(value):.5f}" for row in sheet.values for value in row if isinstance(value, float)}
+    quoted = set(re.findall(r"\d\.\d{5}", text("docs/backprop.md").partition("```python")[0]))
+    assert len(quoted) > 20
+    assert quoted - on_the_sheet == {"0.00058"} - on_the_sheet  # the one that is found by trying
+
+
 def test_the_textbook_pages_loop_gives_the_classs_weights(mnist):
     exec(blocks("docs/textbook.md", "python")[0], page := {})
     inputs = mnist.train.images[:300].reshape(300, -1) / 255 * 0.99 + 0.01
@@ -107,7 +127,8 @@ def test_following_the_guide_adds_a_layer(cli):
     edits = {
         "nn/layers.py": ("def batch_last", f"{layer}\n\ndef batch_last"),
         "model/layer_specs.py": ("LayerSpec = ", f"{spec}\n\nLayerSpec = LeakyReLU | "),
-        "export/onnx.py": ("match layer:\n", "match layer:\n" + textwrap.indent(case, " " * 12)),
+        "export/onnx.py": ("    Scale: _scale,\n", "    Scale: _scale,\n" + textwrap.indent(case, " " * 4)),
+        "nn/__init__.py": ("__all__ = [", "lazy from mnistnn.nn.layers import LeakyReLU\n__all__ = ['LeakyReLU',"),
     }
 
     def edit(name):
@@ -122,6 +143,7 @@ def test_following_the_guide_adds_a_layer(cli):
     for refused in ("leaky.onnx", "leaky.xlsx"):
         assert "LeakyReLU layer in dense1" in cli("export", "weights.npz", "-o", refused, status=1).stderr
     edit("export/onnx.py")
+    edit("nn/__init__.py")
     cli("export", "weights.npz", "-o", "leaky.onnx")
 
 

@@ -352,3 +352,61 @@ def test_class_names_stay_text(browser):
         expect(page.locator("#message")).to_contain_text("sure")
         assert page.locator("#injected").count() == 0
         assert fits_its_window(page)
+
+
+def test_a_restarted_server_is_noticed_without_a_stroke(browser, model, weights):
+    with ExitStack() as first_server:
+        address = first_server.enter_context(serving(model, "old.npz"))
+        with visit(browser, address) as page:
+            expect(page.locator("#model")).to_contain_text("old.npz")
+            first_server.close()
+            with serving(mnistnn.load_model(weights("lines")), "new.npz", urlsplit(address).port):
+                expect(page.locator("#model")).to_have_text("Model: new.npz. It knows 4, 5.")
+
+
+def test_clear_and_undo_during_a_long_read(browser, model):
+    awake = threading.Event()
+    awake.set()
+    with serving(model, before=lambda: awake.wait(30) and None) as address, visit(browser, address) as page:
+        page.clock.install()
+        draw(page, SEVEN)
+        expect(page.locator("#answer")).to_have_text("7")
+        expect(page.locator("body")).to_have_attribute("aria-busy", "false")
+        for button, message, answer in ("Undo", "sure", "7"), ("Clear", "Nothing drawn yet", ""):
+            awake.clear()
+            choose_file(page, picture_of(ONE))
+            expect(page.locator("body")).to_have_attribute("aria-busy", "true")
+            page.get_by_role("button", name=button).click()
+            page.clock.fast_forward(1000)
+            awake.set()
+            expect(page.locator("body")).to_have_attribute("aria-busy", "false")
+            expect(page.locator("#message")).to_contain_text(message)
+            expect(page.locator("#answer")).to_have_text(answer)
+        page.dispatch_event("body", "keydown", {"key": "Z", "ctrlKey": True})  # with Caps Lock
+        expect(page.locator("#answer")).to_have_text("7")
+
+
+def test_the_chosen_digit_stays_chosen_while_drawing_goes_on(browser, address):
+    with visit(browser, address) as page:
+        draw(page, ONE)
+        draw(page, SEVEN)
+        expect(page.locator("#answer")).to_have_text("17")
+        page.get_by_role("button", name="1", exact=True).click()
+        draw(page, SEVEN)
+        expect(page.locator("body")).to_have_attribute("aria-busy", "false")
+        expect(page.locator("#digits [aria-pressed=true]")).to_have_text("1")
+
+
+def test_on_a_phone_messages_are_in_sight_and_a_photo_can_be_scrolled_over(browser, address):
+    with visit(browser, address, width=360, height=500, has_touch=True) as page:
+        choose_file(page, picture_of(ONE))
+        expect(page.locator("#answer")).to_have_text("1")
+        touch = page.context.new_cdp_session(page)
+        for kind, points in ("touchStart", [250]), ("touchMove", [200]), ("touchMove", [150]), ("touchEnd", []):
+            touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": 180, "y": y} for y in points]})
+        page.wait_for_function("() => scrollY > 0")
+        expect(page.locator("#pad")).to_contain_class("photo")
+        page.evaluate("scrollTo(0, 0)")
+        choose_file(page, b"no picture")
+        expect(page.locator("#error")).to_contain_text("not a picture")
+        expect(page.locator("#error")).to_be_in_viewport(ratio=1)

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import openpyxl
@@ -10,7 +11,10 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 
 from mnistnn import load_model, read_picture
+from mnistnn.handwriting.networks import SYMBOLS
 from mnistnn.handwriting.results import Number, Reading, Symbol
+from mnistnn.handwriting.spelling import words_of
+from mnistnn.handwriting.symbols import Guesses
 from mnistnn.handwriting.table import as_table
 
 SHEET = [
@@ -134,3 +138,14 @@ def test_a_few_doubtful_digits_beside_a_sheet_are_its_headings(confidence, colum
 
     lines = [[number(row, 0, confidence)] * (row % 3 == 0) + [number(row, 1), number(row, 2)] for row in range(6)]
     assert np.shape(as_table(Reading(lines))) == (6, columns)
+
+
+@pytest.mark.parametrize(("text", "meant"), [("12?", "121"), ("1?2", "1/2"), ("?25", "125")])
+def test_a_doubtful_stroke_is_a_slash_only_where_a_slash_makes_sense(text, meant):
+    probs = np.zeros((3, len(SYMBOLS)))
+    for place, symbol in enumerate(text):
+        for name, probability in ({"/": 0.7, "1": 0.3} if symbol == "?" else {symbol: 1}).items():
+            probs[place, SYMBOLS.index(name)] = probability
+    boxes = np.array([[20.0 * place, 0, 20 * place + 18, 30] for place in range(3)])
+    (word,) = words_of(Guesses(probs, boxes), SimpleNamespace(height=30, angle=0))
+    assert "".join(SYMBOLS[symbol] for symbol in word.probs.argmax(axis=1)) == meant

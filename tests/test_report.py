@@ -281,3 +281,42 @@ def test_it_fits_the_window_and_follows_the_theme(browser, book, width, scheme):
     with visit(browser, book[1], width, color_scheme=scheme) as page:
         assert fits_its_window(page)
         assert (brightness(page) < 128) == (scheme == "dark")
+
+
+def test_the_terminals_warnings_reach_the_report(small, mnist):
+    first = mnistnn.train("dense", small, epochs=3)
+    words = told(mnistnn.train(data=small, start=first, epochs=1, validation=100), small)
+    assert "have seen the validation images" in words
+    assert "held out" not in words
+    turned = mnistnn.Dataset.from_arrays(mnist.test.images[:200].swapaxes(1, 2), mnist.test.labels[:200])
+    assert "look transposed" in told(first, turned)
+
+
+def test_the_record_tells_what_the_run_really_had(small):
+    assert "500 images of mnist and 60 drawn digits" in told(mnistnn.train("dense", small, epochs=1, drawn=60), small)
+    words = told(mnistnn.train("lines", small, samples=80), small)
+    assert all(part in words for part in ("Each image gives 4 samples", "MISSED its goal"))
+    tiny = mnistnn.Dataset.from_arrays(small.train.images[:, ::3, ::3], small.train.labels)
+    assert "the recipe is shrunk to fit" in told(mnistnn.train("fast", tiny, epochs=1, validation=50), tiny)
+
+    training = mnistnn.Training.prepare("dense", small, epochs=300, batch_size=50)
+    next(progress for progress in training.run() if progress.samples == 1650)
+    training.finish()
+    assert training.model.metadata.history[-1].samples == training.model.metadata.runs[-1].samples == 1650
+
+
+def test_the_arrow_keys_go_on_while_the_mouse_rests_on_the_marks(browser, book):
+    with visit(browser, book[1], width=700, height=400) as page:
+        page.locator(".marks b").first.hover()
+        page.locator(".marks").focus()
+        page.locator(".marks b").first.hover()
+        for _ in range(150):
+            page.keyboard.press("ArrowRight")
+            page.evaluate("new Promise(requestAnimationFrame)")
+        assert page.evaluate("[...document.querySelectorAll('.marks b')].findIndex((b) => b.className)") == 150
+
+
+def test_on_a_phone_the_matrix_shows_all_ten_columns(browser, book):
+    with visit(browser, book[1], width=340, height=700) as page:
+        assert page.evaluate("(box => box.scrollWidth <= box.clientWidth)(document.querySelector('.scroll'))")
+        assert page.evaluate("getComputedStyle(document.querySelector('.matrix tbody th')).position") == "sticky"
