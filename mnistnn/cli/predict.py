@@ -1,7 +1,6 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import click
@@ -77,12 +76,14 @@ def predict(
         raise click.exceptions.Exit(1)
 
 
-@dataclass
 class _Gathered:
-    failed: bool
-    rows: list[Rows] = field(default_factory=list)  # of each input
-    shown: list[Answer] = field(default_factory=list)
-    changes: list[Changes] = field(default_factory=list)  # to each picture
+    """No dataclass: that would look at the types of its fields, and so make `--help` import NumPy."""
+
+    def __init__(self, failed: bool) -> None:
+        self.failed = failed
+        self.rows: list[Rows] = []  # of each input
+        self.shown: list[Answer] = []
+        self.changes: list[Changes] = []  # to each picture
 
     def add(self, answer: Answer) -> None:
         if answer.fault:
