@@ -33,6 +33,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     images: int  # trained on
     validation: int  # held out
     validation_was_seen: bool = False  # in an earlier run
+    test_splits_seen: tuple[int, ...] = ()  # the fingerprints of published ones that were mostly among the images
     samples: int  # presented; with `separate-maps`, each map is one
     epochs: float
     updates: int

@@ -5,6 +5,7 @@ A weights file is passed on, so it holds nothing about any single image. We read
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -23,6 +24,9 @@ from mnistnn.nn.layers import Array
 
 SEEN_VALIDATION = "The --from weights have seen the validation images, so the validation score is too high."
 _SPARE_IMAGES = 1000
+_USUAL_SETS = "mnist", "fashion", "kmnist"
+_USUAL_SHAPE = (28, 28)
+_MOST_OF_A_TEST = 5000  # images: each of those sets has twice as many in its test split
 
 # For models that were trained in this process, perhaps on arrays that no file holds: their images and start model.
 _trained_here: WeakKeyDictionary[Model, tuple[Split, Model | None]] = WeakKeyDictionary()
@@ -55,6 +59,23 @@ def choose_images(whole: Split, classes: Sequence[str], wanted: Data) -> Choice:
 
 def remember_training_images(model: Model, train: Split, start: Model | None) -> None:
     _trained_here[model] = (train, start)
+
+
+def published_tests_among(train: Split, dataset: Dataset) -> tuple[int, ...]:
+    """The fingerprints of the published test splits that lie mostly among these training images.
+
+    They give nothing away, and they show such a model up when its own data is not at hand.
+    """
+    is_published = dataset.source in CATALOGUE and dataset.read_test is not None
+    if is_published or len(train) <= _MOST_OF_A_TEST or train.images.shape[1:] != _USUAL_SHAPE:
+        return ()
+    found = []
+    for name in _USUAL_SETS:
+        with suppress(MnistnnError, OSError):  # it has not been downloaded
+            test = open_data(DataChoice(name)).test
+            if test and test.is_among(train.hashes).sum() > _MOST_OF_A_TEST:
+                found.append(test.fingerprint)
+    return tuple(found)
 
 
 def seen_by(models: Sequence[Model], split: Split, of: Dataset | None = None) -> Seen:
@@ -97,6 +118,9 @@ def _hashes(model: Model, source: DataChoice, run: Run | None, of: Dataset | Non
             is_open = of is not None and (of.source, of.labelling) == (source.source, source.labelling)
             whole = (of if of and is_open else open_data(source, model.metadata.image_stats)).train
     except MnistnnError, OSError:
+        scored = of and (of.test or of.train)
+        if run and scored and scored.fingerprint in run.test_splits_seen:
+            return scored.hashes
         doubts.append(
             f"The model's training data, {name}, is not at hand, so any of its images among these are counted."
         )

@@ -18,7 +18,13 @@ from mnistnn.model.recipe import Recipe
 from mnistnn.nn.layers import Array, SeparateMaps, batch_last
 from mnistnn.nn.losses import Loss, SquaredError
 from mnistnn.nn.sequential import Sequential
-from mnistnn.scoring.seen import SEEN_VALIDATION, choose_images, remember_training_images, seen_by
+from mnistnn.scoring.seen import (
+    SEEN_VALIDATION,
+    choose_images,
+    published_tests_among,
+    remember_training_images,
+    seen_by,
+)
 from mnistnn.training.adaptation import shrunk_to_fit, with_rare_classes_repeated
 from mnistnn.training.optimizer import output_layers
 lazy from mnistnn.data.strokes import with_drawn_digits
@@ -47,6 +53,7 @@ class Plan:
     start: Model | None = None  # the model that this one goes on from
     validation_was_seen: bool = False  # by that model
     shrunk: bool = False  # whether the recipe's layers were changed to fit small images
+    test_splits_seen: tuple[int, ...] = ()  # as in `Run`
 
     @cached_property
     def _balanced(self) -> tuple[Split, str | None]:
@@ -172,6 +179,7 @@ def make_plan(recipe: Recipe, dataset: Dataset, rng: np.random.Generator, start:
     model = Model(_with_own(metadata, own), rng, own=own)
     model.check_shape(train.images.shape[1:], dataset.source)
     remember_training_images(model, train, start)
+    test_splits = published_tests_among(train, dataset)
 
     was_seen = False
     if start:
@@ -181,7 +189,8 @@ def make_plan(recipe: Recipe, dataset: Dataset, rng: np.random.Generator, start:
         model.network.arrays["input.offset"] -= recipe.input.scale * train.subsample(_FOR_THE_MEAN).images.mean(axis=0)
     if recipe.data.drawn:
         train = with_drawn_digits(train, recipe.data.drawn, stats, rng)
-    return Plan(model, dataset, train, validation, unused, start, was_seen, shrunk=fitted is not recipe)
+    shrunk = fitted is not recipe
+    return Plan(model, dataset, train, validation, unused, start, was_seen, shrunk, test_splits)
 
 
 def _with_own(metadata: Metadata, own: Own) -> Metadata:

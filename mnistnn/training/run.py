@@ -125,9 +125,10 @@ class Training:
         Both can take more training: trials of other settings, and on few images repeats of the run. That stops once
         `hurry` says so.
         """
+        rng = np.random.default_rng(0)  # not the run's own, which a resumed run may not have brought to its end
 
         def train_fold(train: Split) -> Model | None:
-            return self._side_run(self.plan.for_fold(train, self.rng), hurry) if self.finished else None
+            return self._side_run(self.plan.for_fold(train, rng), hurry, rng) if self.finished else None
 
         with np.errstate(all="ignore"):
             probe = self.plan.distinct.subsample(PROBE_IMAGES)
@@ -153,6 +154,7 @@ class Training:
             images=len(plan.distinct),
             validation=len(plan.validation or ()),
             validation_was_seen=plan.validation_was_seen,
+            test_splits_seen=plan.test_splits_seen,
             samples=self.samples,
             epochs=round(self.samples / plan.per_epoch, 4),
             updates=self.updates,
@@ -188,9 +190,9 @@ class Training:
         self.record()
         return Progress(self.samples, self.points[-1], epoch_ended)
 
-    def _side_run(self, plan: Plan, hurry: Callable[[], bool], rng: np.random.Generator | None = None) -> Model | None:
+    def _side_run(self, plan: Plan, hurry: Callable[[], bool], rng: np.random.Generator) -> Model | None:
         """None if it diverged, or was stopped."""
-        training = Training(plan, rng or self.rng, self.threads)
+        training = Training(plan, rng, self.threads)
         try:
             return None if hurry() or any(hurry() for _ in training.run()) else training.model
         except Diverged:
