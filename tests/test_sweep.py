@@ -32,7 +32,8 @@ def rows(result):
     return [json.loads(line) for line in result.stdout.splitlines()]
 
 
-def test_a_sweep_scores_on_validation_and_hands_over_its_winner(cli):
+def test_a_sweep_scores_on_validation_and_hands_over_its_winner(cli, monkeypatch):
+    monkeypatch.setenv("HOME", str(Path.cwd()))
     best, slow, wild = rows(cli(*SWEEP))
     assert [row["verdict"] for row in (best, slow, wild)] == ["best", "worse", "diverged"]
     assert (wild["setting"], wild["scores"], wild["mean"]) == ({"lr": 1e30, "epochs": 5}, [None, None], None)
@@ -45,6 +46,7 @@ def test_a_sweep_scores_on_validation_and_hands_over_its_winner(cli):
     with Path("sweep/sweep.csv").open() as file:
         assert [row["mean"] for row in csv.DictReader(file)] == [str(best["mean"]), str(slow["mean"]), ""]
     assert Path("sweep/sweep.png").read_bytes().startswith(b"\x89PNG")
+    assert 'source = "~/small"' in Path("sweep/best.toml").read_text()
     assert "1,200 images of small" in cli("train", "--config", "sweep/best.toml").stderr
     told = cli(*SWEEP[:-1])
     assert "6 are already done" in told.stderr

@@ -20,6 +20,7 @@ lazy from mnistnn.core.errors import MnistnnError
 lazy from mnistnn.core.outputs import holds, write_output
 lazy from mnistnn.data.sources import open_data
 lazy from mnistnn.model.model import load_model
+lazy from mnistnn.model.paths import from_home
 lazy from mnistnn.model.recipe import load_recipe
 lazy from mnistnn.model.weights import pack
 lazy from mnistnn.parallel.threads import core_count
@@ -123,7 +124,8 @@ def sweep(
 def _hand_over(plan: Sweep, best: Row, output: Path, threads: int | None) -> float | None:
     """Saves the winner, and returns its score on the test split, if there is one."""
     model = load_model(plan.weights(best.recipe))
-    _write_new_version(output / "best.toml", best.recipe.to_toml().encode())
+    recipe = best.recipe.changed({"source": from_home(best.recipe.data.source)})
+    _write_new_version(output / "best.toml", recipe.to_toml().encode())
     _write_new_version(output / "best.npz", pack(output / "best.npz", model.metadata, model.network.arrays))
     if not plan.dataset.test:
         return None

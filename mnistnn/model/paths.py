@@ -36,9 +36,17 @@ def way_from(weights: Path, source: str) -> str:
         return f"./{file_name(source)}"
     home = Path.home().resolve()
     if home.name and data.is_relative_to(home) and not folder.is_relative_to(home):  # the way would name the user
-        return f"~/{data.relative_to(home).as_posix()}"
+        return from_home(str(data))
     way = data.relative_to(folder, walk_up=True).as_posix()
     return way if way.startswith("../") else f"./{way}"
+
+
+def from_home(source: str) -> str:
+    """With `~` for the home folder, whose name is the user's."""
+    home = Path.home().resolve()
+    if home.name and Path(source).is_relative_to(home):
+        return f"~/{Path(source).relative_to(home).as_posix()}"
+    return source
 
 
 def found_from(weights: Path, stored: str) -> str:
