@@ -3,7 +3,7 @@
 Question: squeeze each image of 784 pixels into 16 numbers, and unfold it again. The best that a linear map can do is
 known: it is PCA. How much better are layers with ReLUs between them?
 
-Expected: about half of PCA's squared error, 0.013 against 0.027 for each pixel.
+Expected: less than half of PCA's squared error, 0.011 against 0.027 for each pixel.
 """
 
 import sys

@@ -3,7 +3,7 @@
 Question: back-propagation also gives the gradient at the pixels. Move every pixel by a tenth of full ink, each the
 way that raises the loss (Goodfellow, Shlens and Szegedy, 2015). You would still read the digit. Does the network?
 
-Expected: no. It falls from over 95% to under 25%. Trained on such images as well, it keeps about 80% of them right.
+Expected: no. It falls from over 95% to under 25%. Trained on such images as well, it keeps over 80% of them right.
 """
 
 import sys
