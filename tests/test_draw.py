@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 from base64 import b64decode
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -40,12 +40,17 @@ def serving(model, name="w.npz", port=0, before=lambda: None):
     app = make_app(model, name, f"mnistnn draw {name}")
     app.before_request(before)
     server = open_server(app, port)
+    connections = []
+    server.verify_request = lambda connection, _: connections.append(connection) or True
     threading.Thread(target=server.serve_forever, args=[0.02]).start()
     try:
         yield f"http://127.0.0.1:{server.port}/"
     finally:
         server.shutdown()
         server.server_close()
+        for connection in connections:  # as when its process ends: a browser keeps spare ones open
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
 
 
 @pytest.fixture(scope="module")

@@ -67,10 +67,11 @@ with write_whole(pathlib.Path("file"), keep_earlier={keep_earlier}) as file:
 )
 def test_a_full_disk_leaves_the_earlier_file(cli, small, weights, arguments):
     words = [word.format(weights("dense")) for word in arguments.split()]
-    Path(words[-1]).write_bytes(b"precious")
+    cli(*(word.format(weights("learned-filters")) for word in arguments.split()))
+    earlier = Path(words[-1]).read_bytes()
     result = cli(*words, status=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000)))
     assert f"Cannot write {words[-1]}" in result.stderr
-    assert {path.name: path.read_bytes() for path in Path().iterdir() if path.is_file()} == {words[-1]: b"precious"}
+    assert {path.name: path.read_bytes() for path in Path().iterdir() if path.is_file()} == {words[-1]: earlier}
 
 
 @pytest.mark.filterwarnings("ignore::mnistnn.core.errors.MnistnnWarning")

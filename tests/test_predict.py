@@ -150,7 +150,7 @@ def test_output_never_costs_a_table(cli, table):
     before = Path("test.csv").read_bytes()
     Path("train.csv").write_bytes(before)
     assert "also an input" in cli("predict", "test.csv", "-o", "test.csv", status=1).stderr
-    assert "would overwrite" in cli("predict", "-o", "test.csv", "train.csv", status=1).stderr
+    assert "would be lost" in cli("predict", "-o", "test.csv", "train.csv", status=1).stderr
     assert Path("test.csv").read_bytes() == before
 
 
@@ -169,6 +169,6 @@ def test_show_never_costs_a_photo(cli):
     save("a.png", "1")
     save("b.png", "2")
     before = Path("a.png").read_bytes()
-    assert "would overwrite" in cli("predict", "--show", "a.png", "b.png", status=1).stderr
+    assert "would be lost" in cli("predict", "--show", "a.png", "b.png", status=1).stderr
     assert "also an input" in cli("predict", "a.png", "--show", "a.png", status=1).stderr
     assert Path("a.png").read_bytes() == before

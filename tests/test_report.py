@@ -214,7 +214,8 @@ def test_long_names_stay_apart_and_in_order(browser):
         assert len(set(page.locator(".matrix tbody th").all_text_contents())) == 3
         assert len(set(page.locator("#mistakes div > bdi").all_text_contents())) > 1
     with visit(browser, saved(odd_context(classes=("אב", "גד")))) as page:
-        true, answer = (name.bounding_box() for name in page.locator("#mistakes figure").first.locator("bdi").all())
+        names = page.locator("#mistakes figure").first.locator("div bdi").all()
+        true, answer = (name.bounding_box() for name in names)
         assert true["x"] < answer["x"]
 
 

@@ -7,8 +7,8 @@ from scipy import stats
 import mnistnn
 from mnistnn import Dataset, MnistnnError, Training, load_recipe
 from mnistnn.core.errors import MnistnnWarning
+from mnistnn.nn.descent import shuffled_batches
 from mnistnn.scoring.metrics import paired_test, seeds_test, wilson_interval
-from mnistnn.training.loop import shuffled_batches
 
 
 @pytest.fixture(scope="module")

@@ -26,7 +26,11 @@ EXPECTED = {
 
 def holds(new, old):
     """Whether every key of `old` is in `new` with the same value, at any depth."""
-    return all(holds(new[key], value) for key, value in old.items()) if isinstance(old, dict) else new == old
+    if isinstance(old, dict):
+        return all(holds(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old, strict=True))
+    return new == old
 
 
 @pytest.mark.parametrize("name", EXPECTED)
@@ -41,7 +45,8 @@ def test_every_format_opens_whole_and_answers_as_it_did(name, mnist):
         if old_pixels.pop("uniform", True) and old_pixels.pop("levels", True):  # these two became `grounds`
             assert new["style"]["pixels"]["grounds"] == [0, 0]
         assert holds(new, old | {"format": FORMAT})
-        assert all(np.array_equal(before[key], after[key]) for key in before if key != "mnistnn")
+        assert all(np.array_equal(before[key], after[key]) for key in after if key != "mnistnn")
+        assert set(after) == set(before) - {"seen"}  # the hashes of the training images are not passed on
 
 
 def entries():
@@ -61,7 +66,6 @@ def described(**changes):
         (described(format=4, recipe="of a new kind"), "format 4.*Upgrade"),
         (described(classes=["a"]), "damaged description"),
         (described(recipe={"layers": [{"type": "dense", "units": 10**9}]}), "limit"),
-        ({"seen": np.zeros(3)}, "hashes"),
         ({"conv1.weight": None}, "lacks the array `conv1.weight`"),
         ({"dense2.bias": np.zeros(9)}, r"`dense2.bias`.*\(9,\).*\(10,\)"),
         ({"dense2.bias": np.zeros(10**6)}, "`dense2.bias`.*too large"),

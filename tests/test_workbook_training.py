@@ -15,7 +15,7 @@ from mnistnn import MnistnnError, Training, load_model, train
 from mnistnn.data.dataset import Dataset
 from mnistnn.export.workbook.replay import is_own_run, replay
 from mnistnn.export.workbook.training import count_steps, training_workbook
-from mnistnn.training.loop import shuffled_batches
+from mnistnn.nn.descent import shuffled_batches
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*extension is not supported")  # openpyxl and data bars
 
@@ -102,6 +102,8 @@ def reference(training, steps, rate, scale):
         W -= rate * np.outer(dh, x)
         b -= rate * dh
     page |= {"New output weights": np.c_[V, c].T, "New hidden weights": np.c_[W, b], "New filter": F[:, 0]}
+    z = V @ (1 / (1 + np.exp(-(W @ x + b)))) + c
+    page |= {"New sums": z, "Loss afterwards": [np.log(np.exp(z).sum()) - z[label]]}
     return {key: arrays[key] for key in training.model.network.parameters}, losses, page
 
 
@@ -119,6 +121,11 @@ def on_page(book, name, occurrence=0):
     first = [number for number, row in enumerate(rows) if row[0] == name][occurrence]
     last = next((i for i in range(first + 1, len(rows)) if rows[i][0] or rows[i][3] is None), None)
     return np.array([[value for value in row[3:] if value not in (None, "bias")] for row in rows[first:last]], float)
+
+
+def row_of(book, name):
+    """The number of the first row of One step that has this name."""
+    return next(cell.row for cell in book["One step"]["A"] if cell.value == name)
 
 
 def assert_page(book, expected, filter_index=None):
@@ -177,7 +184,9 @@ def fresh(exports, program, tmp_path_factory):
     contents["new filters"] = typed_over(exports["lines"], "conv1 weights", **filters)
     contents["book", "untouched"] = exports["book"]
     others = changed(exports["book"], LearningRate=0.3, InputScale=0.002, Sample="sample 3 (1)", TrueClass="8")
-    contents["book"] = typed_over(others, "One step", D10=[[784, 1, 29, 300]], C12=[[7], [1], [4], [6]])
+    row = row_of(stored(exports["book"]), "Input")
+    choices = {f"D{row}": [[784, 1, 29, 300]], f"C{row + 2}": [[7], [1], [4], [6]]}
+    contents["book"] = typed_over(others, "One step", **choices)
     contents["book", "stalled"] = changed(exports["book"], InputScale=1000, Sample="sample 3 (1)")
     return recalculated(program("soffice"), tmp_path_factory.mktemp("calc"), contents)
 
@@ -201,6 +210,22 @@ def test_one_step_shows_the_chosen_update(name, fresh, small):
     assert_page(fresh[name], expected, 1 if "filters" in name else None)
 
 
+@pytest.mark.parametrize("name", ["lines", "filters"])
+def test_one_step_sets_out_its_inputs_as_their_map(name, fresh, small):
+    *_, expected = reference(prepare(name, small), STEP, *CHANGES[name])
+    shown = on_page(fresh[name], "Pooled map")
+    first = shown.size if name == "filters" else 0  # the second filter is chosen
+    assert shown.shape[0] == shown.shape[1] > 1
+    np.testing.assert_allclose(shown.ravel(), expected["Inputs"][first : first + shown.size], rtol=0, atol=1e-9)
+
+
+def test_one_step_draws_the_picked_image(fresh, small):
+    sheet = fresh["book"]["One step"]
+    top = row_of(fresh["book"], "The image") + 1
+    drawn = [[letter == "█" for letter in sheet[f"D{row}"].value[::2]] for row in range(top, top + 28)]
+    assert np.array_equal(drawn, small.test.images[2] > 127.5)
+
+
 def test_one_step_follows_the_books_rule(fresh, textbook, small):
     book, arrays = fresh["book"], textbook.in_float64().network.arrays
     assert (on_page(book, "Input")[0, :4].tolist(), on_page(book, "Hidden unit").tolist()) == (
@@ -215,6 +240,9 @@ def test_one_step_follows_the_books_rule(fresh, textbook, small):
     expected = {"Inputs": x, "Sums": W @ x, "Slopes": h * (1 - h), "Outputs": y, "Errors": e, "Loss": [e @ e / 2]}
     expected["New output weights"] = (V + 0.3 * np.outer(e * y * (1 - y), h)).T
     expected["New hidden weights"] = W + 0.3 * np.outer((V.T @ e * h * (1 - h))[:-1], x)
+    new_h = np.append(1 / (1 + np.exp(-expected["New hidden weights"] @ x)), 1)
+    new_e = e + y - 1 / (1 + np.exp(-new_h @ expected["New output weights"]))
+    expected["Loss afterwards"] = [new_e @ new_e / 2]
     assert_page(book, expected)
 
 

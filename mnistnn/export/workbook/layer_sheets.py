@@ -209,15 +209,17 @@ class LayerSheet:
 
 
 def layer_sheets(model: Model, image: Array, pixels: Block) -> list[LayerSheet]:
+    for layer in model.network.walk():
+        if type(layer) not in _KNOWN:
+            kind = type(layer).__name__
+            advice = "" if model.own.layers else " Export it as .onnx."
+            raise MnistnnError(f"A workbook has no formulas for the {kind} layer in {layer.name}.{advice}")
     trace = model.activations(image)
     sheets = dict[str, LayerSheet]()
     sources = [pixels]
     for name, group in groupby(model.network.walk(), key=lambda layer: layer.name):
         layers = list(group)
         values = trace[name]
-        if unknown := [type(layer).__name__ for layer in layers if type(layer) not in _KNOWN]:
-            advice = "" if model.own.layers else " Export it as .onnx."
-            raise MnistnnError(f"A workbook has no formulas for the {unknown[0]} layer in {name}.{advice}")
         if is_vector := values.ndim < 3:
             values = np.atleast_2d(values)[..., None]
         # A residual layer adds the input of its branch's first layer.
