@@ -21,6 +21,7 @@ type Task = Callable[..., Any]
 
 _FIRST_PAUSE = 0.02  # seconds
 _BACK_OFF_FACTOR = 4
+_HEAD_START = 0.004  # seconds that a worker may lose at first, and after a pause: it has to wake up
 _MOST_SAVED = 0.02  # seconds: so much of what a worker has saved, it may lose again before we back off
 _LEAST_PATIENCE = 1.0  # seconds
 _PATIENCE_FACTOR = 20  # a worker that takes this many times as long as our own share of the work has hung
@@ -30,7 +31,7 @@ class BackOff:
     """When other programs keep the cores busy, waiting for a worker costs more than it saves."""
 
     def __init__(self) -> None:
-        self.saved = 0.0
+        self.saved = _HEAD_START
         self.pause = _FIRST_PAUSE
         self.paused_until = 0.0
 
@@ -38,7 +39,7 @@ class BackOff:
         """The worker's share is about as large as ours, so it saves the time that we worked, less our wait."""
         self.saved = min(self.saved + worked - waited, _MOST_SAVED)
         if self.saved < 0:
-            self.saved = 0.0
+            self.saved = _HEAD_START
             self.paused_until = now + self.pause
             self.pause *= _BACK_OFF_FACTOR
         elif self.saved == _MOST_SAVED:
