@@ -75,11 +75,15 @@ def read_values(stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype[Any],
     """The rest of the stream as an array. Memory grows only as real bytes arrive."""
     size = math.prod(shape) * dtype.itemsize
     check_size(name, max(size, *shape, 0))
-    content = bytearray()
-    while len(content) <= size and (chunk := stream.read(CHUNK_BYTES)):
-        content += chunk
-    if len(content) != size:
-        fault = "is cut short" if len(content) < size else "is longer than its header says"
+    chunk = stream.read(min(CHUNK_BYTES, size))
+    content = np.empty(size if len(chunk) == CHUNK_BYTES else len(chunk), np.uint8)  # a page costs nothing until used
+    filled = 0
+    while chunk and filled < len(content):
+        content[filled : filled + len(chunk)] = np.frombuffer(chunk, np.uint8)
+        filled += len(chunk)
+        chunk = stream.read(min(CHUNK_BYTES, size - filled))
+    if filled < size or stream.read(1):
+        fault = "is cut short" if filled < size else "is longer than its header says"
         raise MnistnnError(f"{name} {fault}: the header promises {size:,} bytes. Download or copy it again.")
     return np.frombuffer(content, dtype).reshape(shape)
 

@@ -7,7 +7,7 @@ import os
 import pickle
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -126,29 +126,46 @@ class Buffer:
     def write(self, message: object) -> None:
         self._next_array = self._first_array
         file = io.BytesIO()
-        pickler = pickle.Pickler(file)
-        pickler.persistent_id = self._point_to  # type: ignore[method-assign]
-        pickler.dump(message)
+        _Pickler(file, self._point_to).dump(message)
         self._pickle[: file.tell()] = file.getbuffer()
         self._length[...] = file.tell()
 
     def read(self) -> Any:
         """The message. Its arrays are not copied, so they last only until the next one is written."""
-        unpickler = pickle.Unpickler(io.BytesIO(self._pickle[: self._length]))
-        unpickler.persistent_load = self._follow  # type: ignore[method-assign]
-        return unpickler.load()
+        return _Unpickler(io.BytesIO(self._pickle[: self._length]), self._memory).load()
 
-    def _point_to(self, value: object) -> Pointer | None:
-        """What pickle stores in place of an array. One that is not in shared memory yet is copied there."""
-        if not isinstance(value, np.ndarray):
-            return None
-        if not self._memory.holds(value):
+    def _point_to(self, array: Array) -> Pointer:
+        """An array that is not in shared memory yet is copied there."""
+        if self._memory.holds(array):
+            start = array.ctypes.data - self._memory.address
+        else:
             start = self._next_array
-            self._next_array += aligned(value.nbytes)
+            self._next_array += aligned(array.nbytes)
             assert self._next_array <= self._end, "the message is larger than was announced"
-            value = self._memory.copy(value, start)
-        return value.shape, value.dtype.str, value.ctypes.data - self._memory.address, value.strides
+            array = self._memory.copy(array, start)
+        return array.shape, array.dtype.str, start, array.strides
 
-    def _follow(self, pointer: Pointer) -> Array:
-        shape, dtype, start, strides = pointer
-        return np.ndarray(shape, dtype, self._memory.bytes, start, strides)
+
+class _Pickler(pickle.Pickler):
+    """Stores a pointer in place of each array."""
+
+    def __init__(self, file: io.BytesIO, point_to: Callable[[Array], Pointer]) -> None:
+        super().__init__(file)
+        self._point_to = point_to
+
+    def reducer_override(self, value: object) -> Any:
+        return (np.ndarray, self._point_to(value)) if isinstance(value, np.ndarray) else NotImplemented
+
+
+class _Unpickler(pickle.Unpickler):
+    """Makes each array from its pointer."""
+
+    def __init__(self, file: io.BytesIO, memory: SharedMemory) -> None:
+        super().__init__(file)
+        self._bytes = memory.bytes
+
+    def find_class(self, module: str, name: str) -> Any:
+        return self._follow if name == "ndarray" else super().find_class(module, name)
+
+    def _follow(self, shape: tuple[int, ...], dtype: str, start: int, strides: tuple[int, ...]) -> Array:
+        return np.ndarray(shape, dtype, self._bytes, start, strides)

@@ -1,5 +1,7 @@
 """The optimizer on several cores: each array is updated by itself, so every process can take a share of them."""
 
+from functools import cached_property
+
 import numpy as np
 
 from mnistnn.nn.descent import NetworkOptimizer, Part
@@ -52,10 +54,7 @@ class RepeatableUpdate:
 
     def __call__(self, gradients: list[Array], lr_factor: float, number: int) -> None:
         is_repeated = self.backed_up == number
-        start = 0
-        for array in self._arrays():
-            saved = np.ndarray(array.shape, array.dtype, self.backup, start, np.empty_like(array).strides)
-            start += array.nbytes
+        for array, saved in self._with_backups:
             if is_repeated:
                 array[...] = saved
             else:
@@ -64,6 +63,18 @@ class RepeatableUpdate:
 
         for part, gradient in zip(self.parts, gradients, strict=True):
             part.optimizer.step(gradient, lr_factor)
+
+    @cached_property
+    def _with_backups(self) -> list[tuple[Array, Array]]:
+        """Each array and its part of the backup. It is first asked for once all of them lie in shared memory."""
+        pairs = []
+        start = 0
+        for array in self._arrays():
+            pairs.append(
+                (array, np.ndarray(array.shape, array.dtype, self.backup, start, np.empty_like(array).strides))
+            )
+            start += array.nbytes
+        return pairs
 
     def _arrays(self) -> list[Array]:
         return [array for _, _, array in array_fields(part.optimizer for part in self.parts)]
