@@ -4,14 +4,16 @@ BIN = .venv/bin
 # ONNX Runtime has no build for Python 3.15 yet. It is only a cross-check and a peer, with an environment of its own.
 PEER_PYTHON ?= python3.14
 
-.PHONY: run test lint bench model model-recogniser model-others reference clean
+.PHONY: run test lint bench model reference clean
 
 run: .venv/has-base  ## train the textbook network and score it
 	$(BIN)/mnistnn train --hidden 200 --epochs 5 --min-score 0.97
 	$(BIN)/mnistnn evaluate weights.npz
 
+# Under PYTHONDONTWRITEBYTECODE, every command that the tests run would compile the package again.
 test: .venv/has-test
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/python -m compileall -q mnistnn
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/has-test .venv/has-lint
 	$(BIN)/ruff check .
@@ -23,19 +25,27 @@ bench: .venv/has-bench .venv/peers/has-onnxruntime $(if $(PICTURES),.venv/peers/
 	$(BIN)/python benchmarks/run.py $(ONLY)
 	$(if $(PICTURES),$(BIN)/python benchmarks/handwriting.py $(PICTURES))
 
-# The recogniser takes longest, so it has one core to itself, and the other two networks share the second.
-TRAIN_PAGES = $(BIN)/python -m mnistnn.reader_training --fonts build/fonts --pendigits "$(PENDIGITS)"
-model: .venv/has-model  ## rebuild the packaged networks; needs Node.js 26, and PENDIGITS=FOLDER (see docs/handwriting.md)
-	mkdir -p build/fonts
-	npm pack --silent --pack-destination build/fonts $$(cat mnistnn/reader_training/fonts.txt)
-	$(MAKE) --jobs 2 model-recogniser model-others
+# The networks are made in BUILD, so a run that was stopped goes on from there. The other settings allow a short trial.
+BUILD ?= build/model
+INTO ?= mnistnn/handwriting
+SHARE ?= 1
+DIGITS ?= --min-score 0.99
+NETWORKS = $(BUILD)/recogniser.npz $(BUILD)/detector.npz $(BUILD)/model.npz
+model: .venv/has-model  ## rebuild the packaged networks; needs Node.js 26, and DATA=FOLDER (see docs/reader-training.md)
+	$(MAKE) --jobs 2 $(NETWORKS)
+	cp $(NETWORKS) $(INTO)
 
-model-recogniser:
-	$(TRAIN_PAGES) recogniser
+$(BUILD)/fonts:
+	mkdir -p $@.partial
+	npm pack --silent --pack-destination $@.partial $$(cat mnistnn/reader_training/fonts.txt)
+	mv $@.partial $@
 
-model-others:
-	$(TRAIN_PAGES) detector
-	$(BIN)/mnistnn train --config handwriting --threads 1 --min-score 0.99 -o mnistnn/handwriting/model.npz
+$(BUILD)/recogniser.npz $(BUILD)/detector.npz: | $(BUILD)/fonts
+	$(BIN)/python -m mnistnn.reader_training $(basename $(@F)) --fonts $(BUILD)/fonts --data "$(DATA)" --share $(SHARE) -o $(@D)
+
+RESUME = $(addprefix --resume ,$(wildcard $(BUILD)/model.partial.npz))
+$(BUILD)/model.npz: | $(BUILD)/fonts
+	$(BIN)/mnistnn train $(or $(RESUME),--config handwriting) $(DIGITS) -o $@
 
 reference: .venv/has-test  ## rewrite docs/commands.md from --help
 	$(BIN)/python tests/reference.py

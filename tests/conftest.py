@@ -23,6 +23,12 @@ def private_folders(tmp_path, monkeypatch):
     monkeypatch.setenv("MNISTNN_DATA", str(tmp_path / "cache"))
 
 
+@pytest.fixture
+def one_blas_thread(monkeypatch):
+    """For scripts that a test starts. Their BLAS threads would spin against the other tests, many times slower."""
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
+
+
 @pytest.fixture(scope="session")
 def mnist():
     return mnistnn.load_data("mnist")

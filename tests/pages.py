@@ -1,13 +1,23 @@
 """Made-up photos of handwriting: MNIST's test digits, which no model has trained on, put on paper."""
 
 import io
+import re
 from functools import cache
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFilter
+from PIL import Image, ImageDraw, ImageFilter, ImageFont
 from scipy import ndimage
 
 import mnistnn
+
+SHEET = [
+    ["12", "7", "305", "-4"],
+    ["8", "", "41", "16"],
+    ["", "", "", ""],
+    ["250", "9.5", "", "3"],
+    ["6", "38", "72", "10"],
+    ["47", "5", "", "29"],
+]
 
 
 @cache
@@ -160,17 +170,24 @@ def boxed(text, rng):
     return photo(ink, rng, lines=lines, line_colour=(50, 50, 50))
 
 
-def sheet(rows, rng, ruled=False, angle=0):
-    """A photo of a table whose numbers stand anywhere near the middle of their cells."""
-    size = 200 * len(rows[0]) + 160, 90 * len(rows) + 160
+def sheet(rows, rng, ruled=False, angle=0, box=(200, 90), squares=0):
+    """A photo of a table whose numbers stand anywhere near the middle of their cells. A cell of letters is printed."""
+    width, height = box
+    size = width * len(rows[0]) + 160, height * len(rows) + 160
     ink, lines = Image.new("L", size), Image.new("L", size)
     for row, texts in enumerate(rows):
         for column, text in enumerate(texts):
-            left, top = 80 + 200 * column, 80 + 90 * row
-            ImageDraw.Draw(lines).rectangle((left, top, left + 201, top + 91), outline=255 * ruled, width=2)
-            one = Image.fromarray(np.uint8(255 * written(text, rng, (200, 90), 42, gap=0.15)[0]))
-            ink.paste(255, (left + rng.integers(-20, 21), top + rng.integers(-6, 7)), one)
+            left, top = 80 + width * column, 80 + height * row
+            ImageDraw.Draw(lines).rectangle((left, top, left + width + 1, top + height + 1), None, 255 * ruled, 2)
+            if re.search("[a-z]", text):
+                middle = left + width / 2, top + height / 2
+                ImageDraw.Draw(ink).text(middle, text, 255, ImageFont.load_default(46), "mm")
+                continue
+            one = Image.fromarray(np.uint8(255 * written(text, rng, box, 42, gap=0.15)[0]))
+            ink.paste(255, (left + rng.integers(-(width // 10), width // 10 + 1), top + rng.integers(-6, 7)), one)
     ink, lines = (np.asarray(each.rotate(angle, Image.BILINEAR)) / 255 for each in (ink, lines))
+    if squares:
+        return photo(ink, rng, lines=ruling(size, rng, squares, squared=True, tilt=0))
     return photo(ink, rng, lines=lines, line_colour=(50, 50, 50))
 
 

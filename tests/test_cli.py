@@ -111,7 +111,7 @@ def test_set_changes_any_key_and_the_file_records_the_run(cli, small):
     assert (recipe.augment.rotate, recipe.optimizer.type) == (5, "sgd")
     train, held_out = mnistnn.load_data(small).train.matched_to(["4", "5"]).hold_out(8)
     assert (run.images, run.epochs, run.updates, run.classes, run.ending) == (len(train), 3, 3, ("4", "5"), "finished")
-    targets = np.eye(2)[held_out.positions] * 0.85 + 0.075
+    targets = np.eye(2)[held_out.positions] * 0.8 + 0.1  # the recipe's smoothing
     assert last.validation_loss == pytest.approx(-(targets * np.log(model.scores(held_out.images))).sum() / 8, abs=1e-5)
 
 

@@ -54,7 +54,7 @@ def test_the_readmes_commands_run_and_print_what_it_shows(cli, mnist):
 @pytest.mark.parametrize(
     "name", ["docs/python.md", "docs/textbook.md", "docs/backprop.md", "docs/nn.md", "docs/weights.md"]
 )
-def test_the_python_examples_run(name, weights):
+def test_the_python_examples_run(name, weights, one_blas_thread):
     shutil.copy(weights("book"), "weights.npz")
     code = "".join(blocks(name, "python"))
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
@@ -72,7 +72,7 @@ def test_the_exercises_give_their_expected_results(cli, exercise):
     assert checked
 
 
-def test_the_notebook_runs_and_everything_displays_itself():
+def test_the_notebook_runs_and_everything_displays_itself(one_blas_thread):
     notebook = nbclient.execute(nbformat.read(ROOT / "docs/lessons.ipynb", 4))
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
     shown = [cell.outputs[-1]["data"] for cell in cells]

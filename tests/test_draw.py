@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from urllib.parse import urlsplit
 
 import numpy as np
+import pages
 import pytest
 import requests
 from browsing import brightness, chromium, firefox, fits_its_window, visit
@@ -99,6 +100,34 @@ def test_the_server_reads_as_predict_does(client, model):
         assert b64decode(sent["pixels"]) == digit.image.tobytes()
     assert [layer["name"] for layer in answer["activations"]["layers"]] == list(model.trace(digit.image))[1:]
     assert client.post("/activations", data=digit.image.tobytes()).json == answer["activations"]
+
+
+def test_without_weights_it_answers_as_predict_does():
+    photo = pages.encoded(pages.CONDITIONS["black rules"]("47.05", np.random.default_rng(0)), "PNG")
+    answer = make_app(None, "handwriting").test_client().post("/read", data=photo).json
+    reading = mnistnn.read_picture(photo)
+    assert (answer["text"], answer["table"]) == (reading.text, None)
+    for sent, digit in zip(answer["digits"], reading.digits, strict=True):
+        assert [bar["probability"] for bar in sent["bars"]] == pytest.approx(list(digit.probabilities))
+
+
+def test_a_sheet_is_shown_as_a_table_whose_cells_lead_to_the_photo(browser):
+    rows = [["name", "12", "305"], ["Anna", "", "47"]]
+    pages.sheet(rows, np.random.default_rng(0), ruled=True).save("sheet.png")
+    with serving(None) as address, visit(browser, address) as page:
+        page.set_input_files("#photo", "sheet.png")
+        texts = [re.compile(each) for each in (r"^\?$", "12", "305", r"^\?$", "^$", "47")]
+        expect(page.locator("#table td")).to_have_text(texts)
+        expect(page.locator("#table td:first-child .doubtful")).to_have_count(2)
+        page.locator("#table").get_by_text("47").click()
+        pad, marked = (page.locator(name).bounding_box() for name in ("#pad", "#cell"))
+        across = (marked["x"] + marked["width"] / 2 - pad["x"]) / pad["width"]
+        assert across == pytest.approx(580 / 760, abs=0.04)
+        assert marked["y"] > pad["y"] + pad["height"] / 2
+        expect(page.locator("#closeup")).to_be_visible()
+        page.click("#clear")
+        expect(page.locator("#sheet")).to_be_hidden()
+        expect(page.locator("#cell")).to_be_hidden()
 
 
 @pytest.mark.parametrize("recipe", ["book", "lines", "learned-filters"])

@@ -1,41 +1,25 @@
-"""Signs, spaces, words and tables."""
+"""Signs, spaces, words and turned pages."""
 
 import json
-from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
-import openpyxl
 import pages
 import pytest
+from matplotlib.font_manager import findfont
 from PIL import Image, ImageDraw, ImageFont
 
 from mnistnn import load_model, read_picture
 from mnistnn.handwriting.networks import SYMBOLS
-from mnistnn.handwriting.results import Number, Reading, Symbol
 from mnistnn.handwriting.spelling import words_of
 from mnistnn.handwriting.symbols import Guesses
-from mnistnn.handwriting.table import as_table
-
-SHEET = [
-    ["12", "7", "305", "-4"],
-    ["8", "", "41", "16"],
-    ["", "", "", ""],
-    ["250", "9.5", "", "3"],
-    ["6", "38", "72", "10"],
-    ["47", "5", "", "29"],
-]
 
 
 def printed(text):
-    """In Pillow's own font, which the networks have not learned from."""
+    """In a font that the networks have not learned from."""
+    font = ImageFont.load_default(60) if text.isascii() else ImageFont.truetype(str(findfont("DejaVu Sans")), 56)
     image = Image.new("L", (700, 140), 255)
-    ImageDraw.Draw(image).text((20, 30), text, 0, ImageFont.load_default(60))
+    ImageDraw.Draw(image).text((20, 30), text, 0, font)
     return image
-
-
-def cells(reading):
-    return [[number.text if number else "" for number in row] for row in as_table(reading)]
 
 
 def test_a_point_is_shown_as_solid_ink():
@@ -44,7 +28,7 @@ def test_a_point_is_shown_as_solid_ink():
 
 
 def test_a_large_page_reads_the_same_on_any_number_of_threads():
-    photo = pages.sheet(SHEET, np.random.default_rng(0))
+    photo = pages.sheet(pages.SHEET, np.random.default_rng(0))
     alone, shared = (read_picture(photo, threads=threads).symbols for threads in (1, 4))
     assert len(alone) > 20
     assert [(each.box, each.confidence) for each in alone] == [(each.box, each.confidence) for each in shared]
@@ -57,6 +41,48 @@ def test_signs_and_spaces_in_print(text):
     reading = read_picture(printed(text))
     assert reading.text == text.replace("  ", " ")
     assert [digit.label for digit in reading.digits] == [symbol for symbol in text if symbol.isdigit()]
+
+
+@pytest.mark.parametrize("text", ["25°", "20×30", "3+4=7", "€12,50", "£4.99", "6½", "3·83"])
+def test_signs_beyond_ascii(text):
+    assert read_picture(printed(text)).text == text.replace("·", ".")
+
+
+@pytest.mark.parametrize(
+    ("text", "number"), [("5kg", "5"), ("8oz", "8"), ("250ml", "250"), ("#42", "42"), ("37µ", "37"), ("¥900", "900")]
+)
+def test_a_unit_or_an_unknown_sign_is_no_digit_and_hides_no_number(text, number):
+    reading = read_picture(printed(text))
+    assert reading.text == number
+    assert reading.confidence < 0.9
+
+
+def test_a_page_of_prose_holds_no_number_and_is_not_called_illegible():
+    prose = "Some birds sing loudly in spring so that others will stay away from their own bit of the garden"
+    image = Image.new("L", (900, 700), 255)
+    lines = "\n".join(" ".join(np.roll(prose.split(), 3 * row)[:9]) for row in range(12))
+    ImageDraw.Draw(image).text((30, 30), lines, 0, ImageFont.load_default(34), spacing=18)
+    reading = read_picture(image)
+    assert (reading.text, reading.illegible) == ("", False)
+
+
+@pytest.mark.parametrize("degrees", [90, 180, 270])
+def test_a_turned_page_reads_as_it_does_upright(degrees):
+    ink, boxes = pages.written("4725\n3058\n2741", np.random.default_rng(0), height=60)
+    reading = read_picture(pages.drawing(np.rot90(ink, degrees // 90)))
+    assert (reading.text, reading.turned) == ("4725\n3058\n2741", degrees)
+    # Boxes stay where they are in the picture as it lies.
+    first = np.zeros_like(ink)
+    first[boxes[0][1] : boxes[0][3], boxes[0][0] : boxes[0][2]] = 1
+    rows, columns = np.rot90(first, degrees // 90).nonzero()
+    expected = columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
+    np.testing.assert_allclose(reading.digits[0].box, expected, atol=5)
+
+
+@pytest.mark.parametrize("text", ["6", "9", "66", "906"])
+def test_what_reads_either_way_up_is_taken_as_it_lies(text):
+    reading = read_picture(pages.drawing(pages.written(text, np.random.default_rng(0))[0]))
+    assert (reading.text, reading.turned) == (text, 0)
 
 
 @pytest.mark.parametrize("text", ["-3.5", "12 45", "60.25 -8", "7 3 9"])
@@ -73,7 +99,7 @@ def test_signs_and_spaces_by_hand(text):
         ("BOSS IS OK", ""),
         ("Total: 45.50", "45.50"),
         ("12  kg", "12"),
-        ("3+4=7", "3+4 7"),
+        ("Room 12 and 7", "12 7"),
     ],
 )
 def test_words_are_left_out(text, numbers):
@@ -102,44 +128,6 @@ def test_writing_that_is_too_small_is_said_to_be_so(cli):
     assert (json.loads(result.stdout)["illegible"], json.loads(result.stdout)["confidence"]) == (True, 0)
 
 
-@pytest.mark.parametrize("ruled", [False, True])
-@pytest.mark.parametrize("angle", [0, 4, -7])
-def test_a_sheet_gives_its_cells_in_their_places(ruled, angle):
-    assert cells(read_picture(pages.sheet(SHEET, np.random.default_rng(0), ruled, angle))) == SHEET
-
-
-def test_one_row_one_column_and_nothing():
-    for rows in [["14", "2", "36"]], [["14"], ["2"], ["36"]]:
-        assert cells(read_picture(pages.sheet(rows, np.random.default_rng(0)))) == rows
-    assert cells(read_picture(pages.sheet([[""]], np.random.default_rng(0), ruled=True))) == []
-
-
-def test_a_sheet_as_csv_and_as_a_workbook(cli):
-    image = Image.new("L", (900, 330), 255)
-    for row, texts in enumerate([["007", "-2.5", "3/4"], ["12", "", "45kg"]]):
-        for column, text in enumerate(texts):
-            ImageDraw.Draw(image).text((40 + 290 * column, 50 + 130 * row), text, 0, ImageFont.load_default(60))
-    image.save("sheet.png")
-    expected = "007,-2.5,3/4\n12,,45?\n"  # digits that run into letters are doubtful
-    assert cli("predict", "sheet.png", "--table").stdout == expected
-    assert "with 1 doubtful cell" in cli("predict", "sheet.png", "--table", "-o", "a.csv").stderr
-    assert Path("a.csv").read_text() == expected
-    cli("predict", "sheet.png", "--table", "-o", "a.xlsx")
-    sheet = openpyxl.load_workbook("a.xlsx").active
-    assert list(sheet.values) == [("007", -2.5, "3/4"), (12, None, 45)]
-    assert [cell.coordinate for row in sheet for cell in row if cell.fill.fill_type] == ["C2"]
-
-
-@pytest.mark.parametrize(("confidence", "columns"), [(0.6, 2), (0.99, 3)])
-def test_a_few_doubtful_digits_beside_a_sheet_are_its_headings(confidence, columns):
-    def number(row, column, confidence=0.99):
-        box = [100 * column, 60 * row, 100 * column + 20, 60 * row + 30]
-        return Number([Symbol("0", confidence, "6", 0.01, box, np.zeros(10), None)])
-
-    lines = [[number(row, 0, confidence)] * (row % 3 == 0) + [number(row, 1), number(row, 2)] for row in range(6)]
-    assert np.shape(as_table(Reading(lines))) == (6, columns)
-
-
 @pytest.mark.parametrize(("text", "meant"), [("12?", "121"), ("1?2", "1/2"), ("?25", "125")])
 def test_a_doubtful_stroke_is_a_slash_only_where_a_slash_makes_sense(text, meant):
     probs = np.zeros((3, len(SYMBOLS)))
@@ -147,5 +135,5 @@ def test_a_doubtful_stroke_is_a_slash_only_where_a_slash_makes_sense(text, meant
         for name, probability in ({"/": 0.7, "1": 0.3} if symbol == "?" else {symbol: 1}).items():
             probs[place, SYMBOLS.index(name)] = probability
     boxes = np.array([[20.0 * place, 0, 20 * place + 18, 30] for place in range(3)])
-    (word,) = words_of(Guesses(probs, boxes), SimpleNamespace(height=30, angle=0))
+    (word,) = words_of(Guesses(probs, boxes, spaces=np.zeros(3)), height=30)
     assert "".join(SYMBOLS[symbol] for symbol in word.probs.argmax(axis=1)) == meant

@@ -36,7 +36,7 @@ EXPECTED = {
 
 
 @pytest.mark.parametrize("lab", LABS, ids=lambda path: path.stem)
-def test_a_lab(lab):
+def test_a_lab(lab, one_blas_thread):
     source = lab.read_text(encoding="utf-8")
     assert set(re.findall(r"^(?:from|import) (mnistnn\S*)", source, re.MULTILINE)) == {"mnistnn"}
     assert set(re.findall(r"\bnn\.(\w+)", source)) <= set(nn.__all__)

@@ -103,11 +103,11 @@ def test_a_folder_gives_every_page_and_names_what_is_no_picture(cli):
     Path("scans").mkdir()
     Image.open("12.png").save("scans/a.avif")
     Image.open("34.png").save("scans/b.TIF", save_all=True, append_images=[Image.open("56.png")])
-    Image.open("12.png").save("scans/c.pdf")
+    Path("scans/c.docx").write_text("no picture")
     result = cli("predict", "scans", "--json", "-o", "out.csv", "--show", "seen.png")
     assert [(row.get("page"), row["text"]) for row in objects(result)] == [(None, "12"), (1, "34"), (2, "56")]
     assert rows_of("out.csv")[3][:2] == [f"{Path('scans/b.TIF')}, page 2", "56"]
-    assert "c.pdf" in result.stderr
+    assert "c.docx" in result.stderr
 
 
 def test_japanese_names_are_marked_as_utf8_for_excel(cli):

@@ -26,13 +26,13 @@ lazy from mnistnn.views.drawing import make_app, open_server
 def draw(weights: Path | None, port: int, no_browser: bool) -> None:
     """Draw on a local page and watch the layers respond.
 
-    Draw with a mouse, pen, finger or the keyboard, or drop a photo. Without WEIGHTS, the packaged
-    handwriting model reads it. Only this machine can reach the page. Ctrl-C stops it.
+    Draw with a mouse, pen, finger or the keyboard, or drop a photo. It is read as `predict`
+    reads it, with WEIGHTS if you give any. Only this machine can reach the page. Ctrl-C stops it.
     """
-    source = weights or PACKAGED_NAME
+    model = load_model(weights) if weights else None
     quoted = subprocess.list2cmdline if os.name == "nt" else shlex.join
     command = quoted(["mnistnn", "draw", *([str(weights)] if weights else [])])
-    server = open_server(make_app(load_model(source), file_name(source), command), port)
+    server = open_server(make_app(model, file_name(weights or PACKAGED_NAME), command), port)
     if port not in (0, server.port):
         note(f"Port {port} is not free, so the page is on port {server.port}.")
     address = f"http://{server.host}:{server.port}/"

@@ -8,7 +8,7 @@ lazy from mnistnn.core.outputs import check_output, write_output
 lazy from mnistnn.export.onnx import to_onnx
 lazy from mnistnn.export.workbook.inference import inference_workbook
 lazy from mnistnn.export.workbook.training import training_workbook
-lazy from mnistnn.model.model import Model, load_model
+lazy from mnistnn.model.model import Model, load_classifier
 lazy from mnistnn.scoring.evaluation import open_source
 
 
@@ -47,12 +47,12 @@ def export(weights: Path, output: Path, training: bool, data: DataChoice, steps:
                 "--training, --data, --pixels and --steps are for workbooks. Drop them, or write .xlsx."
             )
         check_output(output, inputs)
-        content = to_onnx(load_model(weights))
+        content = to_onnx(load_classifier(weights))
     elif output.suffix.lower() == ".xlsx":
         if steps and not training:
             raise click.UsageError("--steps counts the updates of a training workbook. Add --training.")
         check_output(output, inputs)
-        content = _workbook(load_model(weights), data, training, steps, output)
+        content = _workbook(load_classifier(weights), data, training, steps, output)
     else:
         raise click.UsageError(f"-o {output} names no format that export writes. End it in .xlsx or .onnx.")
     write_output(output, content)

@@ -11,6 +11,7 @@ lazy from mnistnn.cli.predict_files import Input, check_outputs, gather_inputs
 lazy from mnistnn.cli.predict_reading import Answer, Request, answers, load_models
 lazy from mnistnn.core.wording import counted
 lazy from mnistnn.export.answers import save_answers
+lazy from mnistnn.handwriting.networks import parted_by_job
 lazy from mnistnn.images.changes import Changes
 lazy from mnistnn.images.picture import open_picture
 lazy from mnistnn.images.pixels import BYTES
@@ -26,7 +27,7 @@ _MOST_SHOWN = 40
     metavar="WEIGHTS",
     type=FILE,
     multiple=True,
-    help="A model of your own to read the digits. Repeat it for the mean of several.",
+    help="A reader that you taught, or a model of your own to read the digits. Repeat it for the mean of several.",
 )
 @click.option("--table", is_flag=True, help="Read a sheet as rows and columns. A doubtful cell ends in ?.")
 @click.option("--show", metavar="FILE.png", type=FILE, help="Draw the boxes found, and each symbol's image.")
@@ -50,13 +51,14 @@ def predict(
 ) -> None:
     """Read the numbers in pictures, or the rows of a CSV file of pixels.
 
-    FILE is a picture (PNG, JPEG, WebP, AVIF, TIFF and more), a folder of them, or such a CSV file.
+    FILE is a picture (PNG, JPEG, WebP, AVIF, TIFF and more), a PDF, a folder of them, or such a CSV file.
     A file that cannot be read is reported, the rest are still read, and the exit status is 1.
     """
     inputs, failed = gather_inputs(files, show)
     of_pixels = _are_tables(inputs, table, bool(output))
     check_outputs(show, output, header_of(table, of_pixels), [*(source.path for source in inputs), *weights])
-    request = Request(load_models(weights), pixels, table, as_json, bool(show))
+    to_workbook = output is not None and output.suffix.lower() == ".xlsx"
+    request = Request(load_models(weights), pixels, table, as_json, bool(show), to_workbook)
     is_printed = as_json or not (output and (table or of_pixels))
 
     gathered = _Gathered(failed=failed)
@@ -100,7 +102,8 @@ class _Gathered:
         total = Changes()
         for changes in self.changes:
             total += changes
-        scale = request.models[0].metadata.image_stats.pixels.scale if request.models else BYTES
+        _, models = parted_by_job(request.models)
+        scale = models[0].metadata.image_stats.pixels.scale if models else BYTES
         total.say("The pictures", len(self.changes), scale)
 
 

@@ -8,7 +8,6 @@ from typing import Any
 from mnistnn.cli.predict_files import Input
 from mnistnn.export.answers import Cell, as_csv
 from mnistnn.handwriting.results import DOUBTFUL, Reading, Symbol
-from mnistnn.handwriting.table import as_table
 from mnistnn.views.labels import format_confidence
 
 Rows = list[list[Cell]]
@@ -26,7 +25,7 @@ def printed(source: Input, reading: Reading, as_json: bool, table: Rows | None) 
     elif as_json:
         fields = {"file": str(source.path)} | _fields(reading.text, reading.confidence, reading.digits)
         cells = [[cell.marked for cell in row] for row in table or []]
-        more = {"page": source.page, "illegible": reading.illegible, "table": cells}
+        more = {"page": source.page, "turned": reading.turned, "illegible": reading.illegible, "table": cells}
         yield json.dumps(fields | {key: value for key, value in more.items() if value})
     elif table is not None:
         yield from as_csv(table).decode("utf-8-sig").splitlines()
@@ -35,10 +34,21 @@ def printed(source: Input, reading: Reading, as_json: bool, table: Rows | None) 
 
 
 def table_rows(reading: Reading) -> Rows:
-    return [
-        [Cell(number.text, number.confidence < DOUBTFUL) if number else Cell("") for number in row]
-        for row in as_table(reading)
+    return [[Cell(cell.text, cell.doubtful) for cell in row] for row in reading.table]
+
+
+def workbook_rows(source: Input, reading: Reading) -> Rows:
+    """With a picture of each doubtful cell, and the file's name to the right of the first row."""
+    rows = [
+        [
+            Cell(cell.text, True, cell.make_picture())
+            if cell.doubtful and cell.make_picture
+            else Cell(cell.text, cell.doubtful)
+            for cell in row
+        ]
+        for row in reading.table
     ]
+    return [[*rows[0], Cell(""), Cell(source.name)], *rows[1:]] if rows else []
 
 
 def answer_rows(source: Input, reading: Reading, ids: list[str] | None) -> Rows:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from mnistnn.core.errors import MnistnnError, listing
 from mnistnn.core.folders import files_under
 from mnistnn.core.outputs import check_output, is_replaceable
 from mnistnn.export.answers import SUFFIXES
-from mnistnn.images.picture import is_picture, page_frames
+from mnistnn.images.picture import has_pages, is_picture, page_frames
 lazy from mnistnn.data.sources import holds_rows
 
 
@@ -26,7 +27,7 @@ class Input(NamedTuple):
 
 
 def gather_inputs(files: Iterable[Path], show: Path | None) -> tuple[list[Input], bool]:
-    """With each folder replaced by its pictures, and each TIFF by its pages; and whether a folder had none."""
+    """With each folder replaced by its pictures, and each TIFF or PDF by its pages; and whether a folder had none."""
     inputs = []
     failed = False
     for path in files:
@@ -54,17 +55,16 @@ def _pictures_in(folder: Path, show: Path | None) -> list[Path]:
     files = files_under(folder)
     if show:
         files = [path for path in files if path.name != show.name or not is_replaceable(path)]
-    if others := [path.relative_to(folder) for path in files if not is_picture(path)]:
+    is_read = has_pages if find_spec("pypdfium2") else is_picture
+    if others := [path.relative_to(folder) for path in files if not is_read(path)]:
         note(f"Left out what is no picture in {folder}: {listing(others)} ({len(others):,} in all)")
     if len(others) == len(files):
         note(f"Error: {folder} holds no pictures. Name a folder of pictures, or the files themselves.")
-    return list(filter(is_picture, files))
+    return list(filter(is_read, files))
 
 
 def _is_table(path: Path) -> bool:
-    if is_picture(path):
-        return False
-    return holds_rows(path)
+    return not has_pages(path) and holds_rows(path)
 
 
 def _pages(path: Path) -> list[Input]:

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mnistnn.cli.common import silence_pillow
-from mnistnn.cli.predict_answers import answer_rows, printed, table_rows
+from mnistnn.cli.predict_answers import answer_rows, printed, table_rows, workbook_rows
 from mnistnn.cli.predict_files import Input
 from mnistnn.core.errors import MnistnnError
 from mnistnn.export.answers import Cell
-from mnistnn.handwriting.networks import packaged_model
+from mnistnn.handwriting.networks import packaged_model, parted_by_job
 from mnistnn.handwriting.reading import read_counting_changes, read_images
 from mnistnn.handwriting.results import Number, Reading
 from mnistnn.images.changes import Changes
@@ -31,6 +31,7 @@ class Request(NamedTuple):
     table: bool
     as_json: bool
     show: bool
+    to_workbook: bool
     threads: int | None = None  # for each picture
 
 
@@ -46,7 +47,8 @@ class Answer(NamedTuple):
 def load_models(weights: tuple[Path, ...]) -> list[Model]:
     if not weights:
         return []
-    check_alike(models := [load_model(path) for path in weights])
+    models = [load_model(path) for path in weights]
+    check_alike(parted_by_job(models)[1])
     return models
 
 
@@ -91,18 +93,20 @@ def _answer(request: Request, source: Input) -> Answer:
         fault = f"{source.name} holds no numbers to make a table of."
     rows = table_rows(reading) if request.table else answer_rows(source, reading, ids)
     lines = list(printed(source, reading, request.as_json, rows if request.table else None))
+    if request.table and request.to_workbook:
+        rows = workbook_rows(source, reading)
     return Answer(source, lines, rows, fault, changes, reading if request.show else None)
 
 
 def _read_picture(source: Input, request: Request, changes: Changes) -> Reading:
     if source.page is None:
-        page_frames(source.path, source.path.suffix)  # a TIFF that was cut short must not pass for its first page
+        page_frames(source.path, source.path.suffix)  # a file that was cut short must not pass for its first page
     picture = open_picture(source.path, frame=source.frame)
     return read_counting_changes(picture, request.models, given_format(request.pixels), changes, request.threads)
 
 
 def _read_pixels(path: Path, request: Request) -> tuple[Reading, list[str] | None]:
-    models = request.models or [packaged_model()]
+    models = parted_by_job(request.models)[1] or [packaged_model()]
     images, ids = read_unlabelled(path, models[0].metadata.image_stats, request.pixels)
     models[0].check_shape(images.shape[1:], path)
     return Reading([[Number(read_images(images, models))]]), ids

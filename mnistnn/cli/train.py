@@ -20,6 +20,7 @@ from mnistnn.cli.common import (
 from mnistnn.cli.stopping import catching_signals
 from mnistnn.core.data_choice import DataChoice
 from mnistnn.core.errors import MnistnnError
+lazy from mnistnn.cli.teach import teach_reader
 lazy from mnistnn.cli.train_report import EpochLines, introduce, result_lines
 lazy from mnistnn.core.outputs import check_output
 lazy from mnistnn.model.model import load_model
@@ -29,6 +30,18 @@ lazy from mnistnn.training.checkpoint import Checkpoints
 lazy from mnistnn.training.run import Training
 
 _GO_WITH_RESUME = {"resume", "data", "labels", "threads", "output", "min_score", "as_json"}
+_GO_WITH_READER = {
+    "start",
+    "data",
+    "labels",
+    "lr",
+    "batch_size",
+    "more_settings",
+    "seed",
+    "threads",
+    "output",
+    "as_json",
+}
 _COUNT = click.IntRange(min=1)
 _POSITIVE = Finite(min=0, min_open=True)
 
@@ -78,7 +91,7 @@ def _settings(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]
     "start",
     metavar="WEIGHTS",
     type=FILE,
-    help="Go on from these weights; `handwriting` is the packaged model.",
+    help="Go on from these weights. `handwriting` is the packaged model of digits, and `reader` the line reader.",
 )
 @click.option(
     "--resume",
@@ -103,7 +116,11 @@ def _settings(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]
 @json_option
 def train(
     data: DataChoice,
+    config: str | None,
+    seed: int,
+    start: Path | None,
     resume: Path | None,
+    more_settings: dict[str, Any],
     min_score: float | None,
     threads: int | None,
     output: Path | None,
@@ -119,7 +136,26 @@ def train(
     pool = context.with_resource(Pool(threads))
     pool.warm_up("mnistnn.training.run")  # during our own imports, and while the data is read
 
-    job = _resumed(context, resume, data, threads, output) if resume else _fresh(data, threads, output, **options)
+    if resume:
+        _run(_resumed(context, resume, data, threads, output), pool, min_score, as_json)
+        return
+    path = output or Path("weights.npz")
+    # Going on can make a model worse, so the one that it starts from is never lost.
+    replaces = output is not None and not (start and _are_one_file(start, path))
+    check_output(path, filter(None, [data.source, config]), keep_earlier=not replaces)
+    if misplaced := more_settings.keys() & {"seed", "start", "threads", "recipe", "data", "pixels"}:
+        raise click.UsageError(f"`{misplaced.pop()}` is no recipe key for --set.")
+    settings = {key: value for key, value in options.items() if value is not None} | more_settings
+    earlier = load_model(start) if start else None
+    if earlier and earlier.metadata.recipe.slides:
+        _allow_only(_GO_WITH_READER, context, "The reader learns from corrected answers, so {} does not apply.")
+        teach_reader(earlier, data, seed, threads, path, replaces, as_json, settings)
+        return
+    training = Training.prepare(config, data, seed=seed, start=earlier, threads=threads, **settings)
+    _run(Checkpoints(training, path, replaces), pool, min_score, as_json)
+
+
+def _run(job: Checkpoints, pool: Pool, min_score: float | None, as_json: bool) -> None:
     training = job.training
     check_output(job.output, training.plan.dataset.files, keep_earlier=not job.replaces)
     job.check_room()
@@ -140,42 +176,21 @@ def train(
         raise MnistnnError(f"{job.output} scores {reached:.4f}, below --min-score {min_score:g}.")
 
 
-def _fresh(
-    data: DataChoice,
-    threads: int | None,
-    output: Path | None,
-    config: str | None,
-    seed: int,
-    start: Path | None,
-    more_settings: dict[str, Any],
-    **settings: Any,
-) -> Checkpoints:
-    path = output or Path("weights.npz")
-    # Going on can make a model worse, so the one that it starts from is never lost.
-    replaces = output is not None and not (start and _are_one_file(start, path))
-    check_output(path, filter(None, [data.source, config]), keep_earlier=not replaces)
-    if misplaced := more_settings.keys() & {"seed", "start", "threads", "recipe", "data", "pixels"}:
-        raise click.UsageError(f"`{misplaced.pop()}` is no recipe key for --set.")
-    settings = {key: value for key, value in settings.items() if value is not None} | more_settings
-    earlier = load_model(start) if start else None
-    return Checkpoints(
-        Training.prepare(config, data, seed=seed, start=earlier, threads=threads, **settings), path, replaces
-    )
-
-
 def _are_one_file(first: Path, second: Path) -> bool:
     return first.is_file() and second.is_file() and first.samefile(second)
+
+
+def _allow_only(names: set[str], context: click.Context, refusal: str) -> None:
+    for option in context.command.params:
+        is_given = context.get_parameter_source(str(option.name)) is ParameterSource.COMMANDLINE
+        if is_given and option.name not in names:
+            raise click.UsageError(refusal.format(option.opts[-1]))
 
 
 def _resumed(
     context: click.Context, path: Path, data: DataChoice, threads: int | None, output: Path | None
 ) -> Checkpoints:
-    for option in context.command.params:
-        is_given = context.get_parameter_source(str(option.name)) is ParameterSource.COMMANDLINE
-        if is_given and option.name not in _GO_WITH_RESUME:
-            raise click.UsageError(
-                f"--resume finishes that very run, so {option.opts[-1]} cannot change it. Use --from."
-            )
+    _allow_only(_GO_WITH_RESUME, context, "--resume finishes that very run, so {} cannot change it. Use --from.")
     job = Checkpoints.resume(path, data, threads)
     if output:
         job.output = output

@@ -11,7 +11,7 @@ lazy from mnistnn.core.outputs import check_output, write_output
 lazy from mnistnn.core.wording import either, file_name
 lazy from mnistnn.data.dataset import Dataset
 lazy from mnistnn.data.sources import open_data
-lazy from mnistnn.model.model import load_model
+lazy from mnistnn.model.model import load_classifier
 lazy from mnistnn.scoring.evaluation import open_source
 lazy from mnistnn.views.context import ViewContext
 lazy from mnistnn.views.figure import save_figure
@@ -89,13 +89,13 @@ def visualize(
     if not weights:
         source = open_data(data)
     elif data != DataChoice():
-        source = open_source(load_model(weights[0]), data)
+        source = open_source(load_classifier(weights[0]), data)
     check_output(path, _inputs(weights, source) if output else (), keep_earlier=not output)
 
     if view:
         save_figure(plot(view, weights, source, image=image, layer=layer), path, keep_earlier=not output)
     else:
-        page = report(ViewContext(load_model(weights[0]), file_name(weights[0]), source))
+        page = report(ViewContext(load_classifier(weights[0]), file_name(weights[0]), source))
         write_output(path, page.encode(errors="replace"), keep_earlier=not output)
     click.echo(f"Wrote {path}")
 
@@ -128,4 +128,4 @@ def _inputs(weights: tuple[Path, ...], source: Dataset | None) -> Iterator[Path]
     yield from [*weights, *(source.files if source else [])]
     for path in weights:
         with suppress(MnistnnError):  # many views need no data
-            yield from open_source(load_model(path), None).files
+            yield from open_source(load_classifier(path), None).files

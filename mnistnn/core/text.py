@@ -20,6 +20,8 @@ def encoding_of(content: bytes, western: str) -> str | None:
     words = b" ".join(dict.fromkeys(_odd_words(content)))
     if from_bytes(words, cp_isolation=["utf_8"], threshold=1):  # other text is never valid UTF-8 by chance
         return "utf_8"
+    if max(map(len, words.split())) == 1:  # signs such as € or °, which are no evidence
+        return western if "\ufffd" not in words.decode(western, "replace") else None
     return _clearest(words, ["cp932", western] if _KANA_OR_COMMON_KANJI.search(words) else [western])
 
 

@@ -1,6 +1,7 @@
 """Random distortions, so that the network never sees quite the same image twice."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -70,7 +71,8 @@ def thicken(images: Array, amounts: Array) -> Array:
     sign = np.where(amounts < 0, -1, 1).astype(np.float32)[:, None, None]
     signed = images * sign
     grown = signed.copy()
-    for before, after in ((np.s_[:, :-1], np.s_[:, 1:]), (np.s_[:, :, :-1], np.s_[:, :, 1:])):
+    neighbours: list[Any] = [(np.s_[:, :-1], np.s_[:, 1:]), (np.s_[:, :, :-1], np.s_[:, :, 1:])]
+    for before, after in neighbours:
         np.maximum(grown[before], signed[after], out=grown[before])
         np.maximum(grown[after], signed[before], out=grown[after])
     result: Array = images + (grown - signed) * amounts.astype(np.float32)[:, None, None]

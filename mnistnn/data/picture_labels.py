@@ -22,7 +22,7 @@ def find_labels(labelling: Labelling, pictures: list[PurePath]) -> dict[PurePath
         raise MnistnnError("Give either --labels or --label-pattern, not both.")
     if labelling.pattern:
         return _by_pattern(labelling.pattern, pictures)
-    index = _Index(pictures)
+    index = PictureIndex(pictures)
     labels: dict[PurePath, str] = {}
     for table in labelling.tables:
         _add_table(Path(table), index, labels)
@@ -65,7 +65,7 @@ def _by_pattern(pattern: str, pictures: list[PurePath]) -> dict[PurePath, str]:
     return labels
 
 
-class _Index:
+class PictureIndex:
     """Finds pictures by the end of their path, in any letter case, with or without their suffix."""
 
     def __init__(self, pictures: list[PurePath]) -> None:
@@ -85,7 +85,7 @@ def _parts(path: str) -> tuple[str, ...]:
     return PurePosixPath(path.replace("\\", "/").casefold()).parts
 
 
-def _add_table(table: Path, index: _Index, labels: dict[PurePath, str]) -> None:
+def _add_table(table: Path, index: PictureIndex, labels: dict[PurePath, str]) -> None:
     lines = read_cells(table)
     file_column, label_column, first_line = _columns(table, lines, index)
     missing = []
@@ -102,7 +102,7 @@ def _add_table(table: Path, index: _Index, labels: dict[PurePath, str]) -> None:
         warn(f"{table}: left out {len(missing):,} rows whose pictures are not there: {listing(missing, 5)}.")
 
 
-def _columns(table: Path, lines: dict[int, list[str]], index: _Index) -> tuple[int, int, int]:
+def _columns(table: Path, lines: dict[int, list[str]], index: PictureIndex) -> tuple[int, int, int]:
     """Those of the file names and of the labels, and the first line below any header."""
     rows = list(lines.values())[:_LOOKED_AT]
     file_column = _file_column(table, rows, index)
@@ -114,7 +114,7 @@ def _columns(table: Path, lines: dict[int, list[str]], index: _Index) -> tuple[i
     return file_column, _label_column(table, names, rows[start:], file_column), list(lines)[first_row]
 
 
-def _file_column(table: Path, rows: list[list[str]], index: _Index) -> int:
+def _file_column(table: Path, rows: list[list[str]], index: PictureIndex) -> int:
     """The one that names most pictures. Row numbers may fit 12.png by chance, so names with a suffix come first."""
     named = [set(filter(index.find, column)) for column in zip(*rows, strict=True)]
     if not any(named):

@@ -208,7 +208,9 @@ def _is_writing(thumbnail: Picture) -> bool:
     strongest = np.quantile(np.abs(strokes), 0.995)
     rare = strongest > 12 * (np.median(np.abs(strokes)) + 1)
     one_ink = abs((strokes**3).sum()) > 0.75 * np.abs(strokes**3).sum()  # all darker than the paper, or all lighter
-    sharpest_edge = max(np.abs(side[4:] - side[:-4]).max() for side in (paper, paper.T))
+    down = paper[4:] - paper[:-4]
+    across = paper[:, 4:] - paper[:, :-4]
+    sharpest_edge = max(float(np.abs(down).max()), float(np.abs(across).max()))
     return bool(rare and one_ink and strongest > 1.1 * sharpest_edge)
 
 

@@ -140,9 +140,13 @@ def _draw(hand: str, breadth: float, rng: np.random.Generator) -> Array:
 def _curve(points: Array) -> Array:
     """A smooth line through the points, by twice putting a new one between each two."""
     for _ in range(2 * (len(points) > 1)):
-        ends = np.concatenate([2 * points[:1] - points[1:2], points, 2 * points[-1:] - points[-2:-1]])
+        before = 2 * points[:1] - points[1:2]
+        after = 2 * points[-1:] - points[-2:-1]
+        ends = np.concatenate([before, points, after])
+        inner = ends[1:-2] + ends[2:-1]
+        scaled = 9 * inner - ends[:-3]
         finer = np.repeat(points, 2, axis=0)[:-1]
-        finer[1::2] = (9 * (ends[1:-2] + ends[2:-1]) - ends[:-3] - ends[3:]) / 16
+        finer[1::2] = (scaled - ends[3:]) / 16
         points = finer
     return points
 
@@ -160,7 +164,9 @@ def _worn(ink: Array, rng: np.random.Generator) -> Array:
         ink[row : row + 2, column : column + rng.integers(5, 20)] = rng.integers(100, 256)
     if rng.random() < 0.3:
         blurred = np.asarray(Image.fromarray(ink).filter(ImageFilter.GaussianBlur(rng.uniform(1.5, 3.5))))
-        ink = (255 * np.clip((blurred / blurred.max() - 0.25) / 0.5, 0, 1)).astype(np.uint8)
+        share = blurred / blurred.max()
+        sharpened = np.clip((share - 0.25) / 0.5, 0, 1)
+        ink = (255 * sharpened).astype(np.uint8)
     if rng.random() < 0.3:  # uneven pressure
         ink = (ink / 255 * resized(rng.integers(115, 256, (4, 3), np.uint8), height, width)).astype(np.uint8)
     return ink

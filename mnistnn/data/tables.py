@@ -194,7 +194,7 @@ def read_label_table(path: File, count: int) -> Array:
 
 def _read_lines(path: File) -> dict[int, str]:
     """The lines that hold more than separators, by their numbers in the file."""
-    text = _read_text(path)
+    text = read_text(path)
     lines = IncrementalNewlineDecoder(None, translate=True).decode(text, final=True).split("\n", limits.TABLE_LINES)
     if any(lines[limits.TABLE_LINES :]):
         raise MnistnnError(f"{path} is past the limit of {limits.TABLE_LINES:,} lines. Use a part of it.")
@@ -202,7 +202,7 @@ def _read_lines(path: File) -> dict[int, str]:
     return {at: line for at, line in enumerate(trimmed, 1) if line.lstrip(',;|\t "')}
 
 
-def _read_text(path: File) -> str:
+def read_text(path: File) -> str:
     content = read_whole(path)
     if encoding := encoding_of(content, western="cp1252"):
         with suppress(UnicodeError):

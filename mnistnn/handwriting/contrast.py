@@ -5,6 +5,8 @@ import numpy as np
 from mnistnn.images.filters import closing, maximum_filter
 from mnistnn.nn.layers import Array
 
+PAPER = 0.7  # beyond a picture's edge lies plain paper, as light as this share of its pixels
+
 # Pixels. What is more than twice as wide is a shadow or the desk. The recogniser must tell a printed disc from a 0.
 _STROKE = 5
 _SHAPE = 13

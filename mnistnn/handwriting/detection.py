@@ -8,141 +8,222 @@ import numpy as np
 
 from mnistnn.handwriting.contrast import any_strokes
 from mnistnn.handwriting.layout import Spot, chains
-from mnistnn.handwriting.networks import CELL, DIGIT_HEIGHT, Found, packaged
+from mnistnn.handwriting.networks import CELL, DIGIT_HEIGHT, MEASURES, QUESTIONS, Found, Ruled, packaged
 from mnistnn.handwriting.page import Page
 from mnistnn.nn.layers import Array
 from mnistnn.nn.losses import softmax
 
-SURELY_WRITING = 0.93  # that there is writing
-_FIRST_LOOK = 1_100_000  # pixels; finer levels are searched only where the writing proves small
-# Pixels, of the writing that the detector knows best.
-_SMALL = 12.5
+# Probabilities.
+_MAYBE = 0.25
+LIKELY = 0.5
+SURELY = 0.9
+
+# Pixels.
+_FIRST_LOOK = 1_100_000  # finer levels are searched only where the writing proves small
+_SMALL = 12  # the heights of the writing that the detector knows best
 _TALLEST = 27
-# Pixels that the detector takes at a time, and what it needs to see around them.
-_TILE = 384
-_OVERLAP = 32
-_SHORTEST = 6  # pixels; no writing fits in a picture with a shorter side
+_TILE = 384  # it takes so many at a time,
+_OVERLAP = 32  # with so many around them,
+_RIM = 16  # and so much blank paper around a picture
+_SHORTEST = 6  # no writing fits in a picture with a shorter side
+
 _REACH = 2.6  # heights of a digit; a wider gap ends a line
-_CELL = np.dtype([("found", int), ("probability", float), ("middle", complex), ("height", float), ("angle", float)])
+_SIZES = 1.8  # the most by which the heights along one line differ
+_FOLLOW = 0.25  # how quickly a line may bend
+
+
+class Cells(NamedTuple):
+    """What the detector says of some of its cells. Places are x + iy, in the page's pixels."""
+
+    centre: Array
+    step: Array  # the page's pixels for one pixel of the cell's level
+    # Its probabilities, with a column for each answer to the question.
+    found: Array
+    turn: Array
+    upright: Array
+    level: Array
+    # Its measures.
+    down: Array
+    log_height: Array
+    angle: Array
+    slant: Array
+    log_width: Array
+    to_upright_rule: Array
+    to_level_rule: Array
+
+    def take(self, chosen: Array | list[int]) -> Cells:
+        return Cells(*(values[chosen] for values in self))
+
+    @classmethod
+    def joined(cls, parts: list[Cells]) -> Cells:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @property
+    def writing(self) -> Array:
+        """The probability of legible writing, in either ink."""
+        return np.asarray(self.found[:, [Found.DARK, Found.LIGHT]].sum(axis=1))
+
+    @property
+    def illegible(self) -> Array:
+        return self.found[:, Found.ILLEGIBLE]
+
+    @property
+    def heights(self) -> Array:
+        ratios = np.exp(self.log_height.clip(-1, 1))
+        return np.asarray(DIGIT_HEIGHT * ratios * self.step)
+
+    @property
+    def middles(self) -> Array:
+        """Of the writing."""
+        return self.moved(1j * self.down)
+
+    def moved(self, cells: Array) -> Array:
+        """The centres, each moved by so many cells."""
+        pixels = CELL * self.step
+        return np.asarray(self.centre + pixels * cells)
 
 
 class Line(NamedTuple):
     middles: Array  # points along it from left to right, as x + iy
-    height: float  # of its digits
+    probabilities: Array  # that there is writing at each
+    heights: Array  # of the digits there
+    height: float  # of its digits as a whole
     angle: float  # radians, clockwise
+    slant: float  # how far the top of a symbol lies ahead of its foot, in heights
+    width: float  # of its symbols, where 1 is usual
     light: bool  # its ink
-    probability: float  # that it is writing at all
+
+    @property
+    def probability(self) -> float:
+        """That it is writing at all."""
+        return float(self.probabilities.max())
 
 
-class Findings(NamedTuple):
-    lines: list[Line]
-    illegible: Array  # points, as x + iy, where there is writing that is too small or too crowded
-    angle: float  # of the page as a whole
+class Rules(NamedTuple):
+    """Points on the ruled lines that run one way."""
+
+    points: Array  # as x + iy
+    probs: Array  # a column for each kind of `Ruled`
+
+    @property
+    def sure(self) -> Array:
+        return np.asarray(self.points[self.probs[:, Ruled.NOTHING] < 1 - SURELY])
 
 
-def find_lines(page: Page) -> Findings:
-    if min(page.width, page.height) < _SHORTEST:
-        return Findings([], np.zeros(0, complex), 0)
-    cells, illegible = _search_levels(page)
-    cells = cells[(cells["found"] != Found.ILLEGIBLE) & (cells["height"] < 1.2 * page.height)]
-    if not len(cells := cells[cells["probability"] > 0.3 * cells["probability"].max(initial=0)]):
-        return Findings([], illegible, 0)
-    lines = _lines(cells, angle := _middle(cells["angle"]))
-    # The detector sees too little at a time to judge a slope well. The longest line shows it.
-    if abs((longest := max(lines, key=lambda line: len(line.middles))).angle - angle) > 0.1:
-        lines = _lines(cells, angle := longest.angle)
-    return Findings(lines, illegible, angle)
+class Findings:
+    """All that the detector sees on a page."""
+
+    def __init__(self, page: Page) -> None:
+        self.cells, self.illegible = _search_levels(page)
+        writing = self.cells.take(self.cells.writing > _MAYBE)
+        weights = writing.writing**2
+        self.sideways = float(weights @ writing.turn[:, 1] / (weights.sum() + 1e-9))  # the probability of that
+        self.angle = _median(writing.angle, weights) if len(weights) else 0.0
+        self.lines = _lines(writing, self.angle)
+
+    def rules(self, height: float) -> tuple[Rules, Rules]:
+        """The upright and the level ones, as they look at the size at which writing of that height is best seen."""
+        ideal = height / math.sqrt(_SMALL * _TALLEST)
+        best = min(np.unique(self.cells.step).tolist(), key=lambda step: abs(math.log(step / ideal)), default=1)
+        cells = self.cells.take(self.cells.step == best)
+        upright = cells.take(cells.upright[:, Ruled.NOTHING] < 1 - _MAYBE)
+        level = cells.take(cells.level[:, Ruled.NOTHING] < 1 - _MAYBE)
+        return (
+            Rules(upright.moved(upright.to_upright_rule), upright.upright),
+            Rules(level.moved(1j * level.to_level_rule), level.level),
+        )
 
 
-def _search_levels(page: Page) -> tuple[Array, Array]:
+def _search_levels(page: Page) -> tuple[Cells, Array]:
     """The cells of every level that is worth a look, and the places that are illegible even at the finest."""
     first = max(0, math.ceil(math.log(page.width * page.height / _FIRST_LOOK, 4)))
     last = max(first, math.ceil(math.log2(page.height / _TALLEST)))
     finest = _search(page, first)
-    cells = np.concatenate([finest, *(_search(page, level) for level in range(first + 1, last + 1))])
+    if min(page.width, page.height) < _SHORTEST:
+        return finest.take([]), np.zeros(0, complex)
+    levels = [finest, *(_search(page, level) for level in range(first + 1, last + 1))]
     # Fine writing may not show at all from afar, so an empty page gets one closer look.
-    empty = not (cells["probability"] > 0.5).any() and (first > 0 or page.height < 2 * _TALLEST)
+    is_empty = not any((cells.writing > LIKELY).any() for cells in levels) and (first > 0 or page.height < 2 * _TALLEST)
     for level in range(first - 1, -2, -1):
-        small = finest["middle"][
-            (finest["height"] < _SMALL * 2.0 ** (level + 1)) & (finest["probability"] > SURELY_WRITING)
-        ]
-        if not (len(small := np.append(small, _illegible(finest))) or empty):
+        is_small = finest.heights < _SMALL * finest.step
+        is_small &= finest.writing > SURELY
+        is_small |= finest.illegible > LIKELY
+        if not (is_small.any() or is_empty):
             break
-        finest = _search(page, level, None if empty else small)
-        empty = False
-        cells = np.concatenate([cells, finest])
-    return cells, _illegible(finest)
+        finest = _search(page, level, None if is_empty else finest.centre[is_small])
+        is_empty = False
+        levels.append(finest)
+    return Cells.joined(levels), finest.centre[finest.illegible > SURELY]
 
 
-def _illegible(cells: Array) -> Array:
-    return np.asarray(cells["middle"][(cells["found"] == Found.ILLEGIBLE) & (cells["probability"] > 0.8)])
-
-
-def _search(page: Page, level: int, near: Array | None = None) -> Array:
+def _search(page: Page, level: int, near: Array | None = None) -> Cells:
     """The cells of one level that hold anything. With `near`, only the tiles around those points are searched."""
     grey = np.asarray(page.level(level))
     step = 2.0**level
 
-    def search_tile(tile: complex) -> Array:
+    def search_tile(tile: complex) -> Cells:
         left = int(tile.real)
         top = int(tile.imag)
         y = max(top - _OVERLAP, 0)
         x = max(left - _OVERLAP, 0)
-        corners, cells = _look(grey[y : top + _TILE + _OVERLAP, x : left + _TILE + _OVERLAP])
-        cells["middle"] += complex(x, y)
-        return np.asarray(cells[_within(corners + complex(x, y) - tile, 0, _TILE)])
+        cells = _look(grey[y : top + _TILE + _OVERLAP, x : left + _TILE + _OVERLAP])
+        centres = cells.centre + complex(x, y)
+        return cells._replace(centre=step * centres, step=step * cells.step).take(_within(centres - tile, 0, _TILE))
 
     tiles = [complex(left, top) for top in range(0, grey.shape[0], _TILE) for left in range(0, grey.shape[1], _TILE)]
     if near is not None:
         tiles = [tile for tile in tiles if _within(near / step - tile, -_OVERLAP, _TILE + _OVERLAP).any()]
-    cells = np.concatenate(page.pool.map(search_tile, tiles))
-    cells["middle"] *= step
-    cells["height"] *= step
-    return cells
+    return Cells.joined(page.pool.map(search_tile, tiles))
 
 
 def _within(points: Array, low: float, high: float) -> Array:
-    return np.asarray((np.minimum(points.real, points.imag) >= low) & (np.maximum(points.real, points.imag) < high))
+    least = np.minimum(points.real, points.imag)
+    most = np.maximum(points.real, points.imag)
+    return np.asarray((least >= low) & (most < high))
 
 
-def _look(grey: Array) -> tuple[Array, Array]:
-    """The corners of the cells that hold anything, and what the detector says of them."""
+def _look(grey: Array) -> Cells:
+    """The cells in which the detector sees writing or a ruled line."""
     height, width = grey.shape
-    pixels = np.zeros((height + -height % CELL, 1, width + -width % CELL, 1), np.float32)
-    pixels[:height, 0, :width, 0] = any_strokes(grey)
-    outputs = packaged("detector")(pixels)[..., 0]
-    probs = softmax(outputs[:, : len(Found)], axis=1)
-    rows, columns = (probs[:, Found.NOTHING] < 0.8).nonzero()
-    probs = probs[rows, 1:, columns]
-    down, log_height, angle = outputs[rows, len(Found) :, columns].T
-    corners = CELL * (columns + 1j * rows)
-    cells = np.empty(len(rows), _CELL)
-    cells["found"], cells["probability"] = probs.argmax(axis=1) + 1, probs.max(axis=1)
-    cells["middle"] = corners + CELL * (0.5 + 1j * (0.5 + down))
-    cells["height"], cells["angle"] = DIGIT_HEIGHT * np.exp(log_height.clip(-1, 1)), angle.clip(-1, 1)
-    return corners, cells
+    pixels = np.zeros((height + -height % CELL + 2 * _RIM, 1, width + -width % CELL + 2 * _RIM, 1), np.float32)
+    pixels[_RIM : _RIM + height, 0, _RIM : _RIM + width, 0] = any_strokes(grey)
+    outputs = packaged("detector")(pixels)[..., 0].swapaxes(0, 1)  # (channels, rows, columns)
+    found, turn, upright, level = (softmax(outputs[scores]) for scores in QUESTIONS)
+    nothing = np.min([found[Found.NOTHING], upright[Ruled.NOTHING], level[Ruled.NOTHING]], axis=0)
+    rows, columns = (nothing < 1 - _MAYBE).nonzero()
+    centres = CELL * (columns + 1j * rows) + (CELL / 2 - _RIM) * (1 + 1j)
+    answers = [probs[:, rows, columns].T for probs in (found, turn, upright, level)]
+    return Cells(centres, np.ones(len(rows)), *answers, *outputs[MEASURES, rows, columns])
 
 
-def _lines(cells: Array, angle: float) -> list[Line]:
-    level = cells["middle"] * cmath.exp(-1j * angle)
-    places = zip(level.tolist(), cells["height"].tolist(), strict=True)
+def _lines(cells: Cells, angle: float) -> list[Line]:
+    level = cells.middles * cmath.exp(-1j * angle)
+    places = zip(level.tolist(), cells.heights.tolist(), strict=True)
     spots = [Spot(middle.real, middle.real, middle.imag, height) for middle, height in places]
-    lines = [_line(cells[chain], angle) for chain in chains(spots, follow=0.25, reach=_REACH, sizes=1.8)]
+    lines = [_line(cells.take(chain)) for chain in chains(spots, _FOLLOW, _REACH, _SIZES)]
     # The clearer the page's best line, the less a doubtful one is worth reading.
-    return [line for line in lines if line.probability > 0.75 * cells["probability"].max()]
+    best = max((line.probability for line in lines), default=0)
+    return [line for line in lines if line.probability > LIKELY * best]
 
 
-def _line(cells: Array, angle: float) -> Line:
-    surest = cells[cells["probability"] > 0.7 * cells["probability"].max()]
-    height = _middle(surest["height"])
-    middles = surest["middle"] - surest["middle"].mean()
-    if np.ptp(middles.real) > 2 * height:  # long enough to show an angle of its own
-        angle = cmath.phase(middles @ middles) / 2
-    return Line(
-        cells["middle"], height, angle, _middle(surest["found"]) == Found.LIGHT, float(cells["probability"].max())
-    )
+def _line(cells: Cells) -> Line:
+    probabilities = cells.writing
+    weights = probabilities**4  # the surest cells have the say
+    weights /= weights.sum()
+    middles = cells.middles
+    height = float(weights @ cells.heights)
+    angle = float(weights @ cells.angle)
+    offsets = middles - weights @ middles
+    spread = weights @ offsets**2
+    if abs(spread) > height**2:  # a long line shows its slope better than the detector can judge it
+        angle = cmath.phase(spread) / 2
+    slant = float(weights @ cells.slant.clip(-1.5, 1.5))
+    width = math.exp(weights @ cells.log_width.clip(-1, 1))
+    _, dark, light, _ = weights @ cells.found
+    return Line(middles, probabilities, cells.heights, height, angle, slant, width, bool(light > dark))
 
 
-def _middle(values: Array) -> float:
-    """A median, at a tenth of the cost of NumPy's for so few values."""
-    return float(np.sort(values)[len(values) // 2])
+def _median(values: Array, weights: Array) -> float:
+    order = values.argsort()
+    half = np.searchsorted(weights[order].cumsum(), weights.sum() / 2)
+    return float(values[order[half]])

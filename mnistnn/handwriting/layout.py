@@ -5,10 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
-from mnistnn.nn.layers import Array
-
 # Heights, up or down.
 _NEAR = 0.6
 _SAME = 0.35
@@ -29,22 +25,6 @@ class _Chain:
     right: float
     middle: float  # a running mean, as is the height
     height: float
-
-
-def crowding(places: Array) -> float:
-    """How many pairs of them lie within about 1 of each other. It is highest when rows or columns are seen end on."""
-    counts = np.convolve(np.bincount(((places - places.min()) * 8).astype(int)), np.ones(8))
-    return float(counts @ counts)
-
-
-def row_angle(middles: Array, guess: float) -> float:
-    """Near `guess`, the angle at which points x + iy best form rows. It takes many to move it far."""
-
-    def fit(turn: float) -> float:
-        rows = crowding(2 * (middles * np.exp(-1j * (guess + turn))).imag)
-        return (len(middles) - 2) * math.log(rows) - (turn / 0.07) ** 2
-
-    return guess + max(np.linspace(-0.25, 0.25, 101).tolist(), key=fit) if len(middles) > 2 else guess
 
 
 def chains(spots: Sequence[Spot], follow: float, reach: float = math.inf, sizes: float = math.inf) -> list[list[int]]:

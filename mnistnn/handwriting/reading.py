@@ -5,15 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from mnistnn.handwriting.ink import all_ink, image_of, snapped
+from mnistnn.handwriting.ink import all_ink, ink_in, snapped
 from mnistnn.handwriting.inputs import kept_whole
-from mnistnn.handwriting.networks import packaged_model
-from mnistnn.handwriting.numbers import numbers_in, read_numbers
+from mnistnn.handwriting.networks import packaged, packaged_model, parted_by_job
+from mnistnn.handwriting.numbers import LETTER, Spelling, lines_of, spelling_of
 from mnistnn.handwriting.objects import find_object
-from mnistnn.handwriting.page import Page
-from mnistnn.handwriting.results import Number, Reading, Symbol
-from mnistnn.handwriting.words import find_words
+from mnistnn.handwriting.page import Page, enclosing
+from mnistnn.handwriting.results import Number, Reading, Symbol, Table
+from mnistnn.handwriting.table import as_table
+from mnistnn.handwriting.writing import Writing
 from mnistnn.images.changes import Changes
+from mnistnn.images.glyph import to_glyph
 from mnistnn.images.picture import Picture, PictureSource, open_picture
 from mnistnn.images.pixels import PixelFormat, PixelRange, given_format
 from mnistnn.images.stats import ImageStats
@@ -22,6 +24,8 @@ from mnistnn.parallel.threads import thread_pool
 lazy from mnistnn.model.model import Model, mean_probabilities
 
 Located = tuple[Array, list[int]]  # an image for a model, and its box in the picture
+
+_ONE_SYMBOL = 1.4  # heights: the most that one symbol spans
 
 
 def read_picture(
@@ -34,7 +38,8 @@ def read_picture(
     """Reads a file, a file's bytes or a Pillow image.
 
     The packaged networks find the symbols and read the signs. A model, if given, reads the digits;
-    several give the mean of their probabilities. With `pixels`, the whole picture is one image on that scale.
+    several give the mean of their probabilities. A taught reader takes the packaged one's place.
+    With `pixels`, the whole picture is one image on that scale.
     """
     models = [] if model is None else list(model) if isinstance(model, Sequence) else [model]
     picture = source if isinstance(source, Picture) else open_picture(source)
@@ -47,19 +52,28 @@ def read_picture(
 def read_counting_changes(
     picture: Picture, models: Sequence[Model], given: PixelFormat | None, changes: Changes, threads: int | None
 ) -> Reading:
+    taught, models = parted_by_job(models)
     stats = models[0].metadata.image_stats if models else ImageStats()
     if (image := kept_whole(picture, stats, given, changes)) is not None:
         return _one_symbol((image, [0, 0, *picture.size]), models or [packaged_model()])
     with thread_pool(threads) as pool:
         page = Page(picture, pool)
-        if not models:
-            return read_numbers(page, stats)
         if stats.solid:
             return _one_symbol(_object(page, stats), models)
-        reading = read_numbers(page, stats, letters=not stats.pixels.digits)
-        if not stats.pixels.digits and not _side_by_side(reading.digits):
-            return _one_symbol(_all_ink(page, stats), models)
-        return _read_again(reading, models)
+        recogniser = taught.for_inference if taught else packaged("recogniser")
+        # Which way up a page lies is told by its digits.
+        writing = Writing.upright(page, recogniser) if stats.pixels.digits else Writing(page, recogniser)
+        rows = [[spelling_of(word, writing.page, stats) for word in row] for row in writing.rows()]
+        if models:
+            symbols = [symbol for row in rows for word in row for symbol in word if _is_for_models(symbol, stats)]
+            if not stats.pixels.digits and not _side_by_side(symbols):
+                return _one_symbol(_all_ink(page, stats), models)
+            rows = _read_again(rows, symbols, models)
+
+    def make_table() -> Table:
+        return as_table(rows, writing.page, writing.levelling)
+
+    return Reading(*lines_of(rows), writing.is_illegible, 90 * writing.page.quarters, make_table)
 
 
 def read_images(images: Array, models: Sequence[Model], boxes: Sequence[list[int]] = ()) -> list[Symbol]:
@@ -79,18 +93,17 @@ def cropped_image(page: Page, stats: ImageStats) -> Array | None:
     if stats.solid:
         found = _object(page, stats)
         return found[0] if found else None
-    rows = find_words(page)[0] if stats.pixels.digits else []
-    words = [word for row in rows for word in row if word.text.strip("_.,-")]
+    words = Writing(page, packaged("recogniser")).words if stats.pixels.digits else []
+    words = [word for word in words if word.text.strip("_.,-")]
     if not words:
         found = _all_ink(page, stats)
         return found[0] if found else None
-    digits = [digit for word in words for number in numbers_in(word, page, stats) for digit in number.digits]
+    digits = [symbol for word in words for symbol in spelling_of(word, page, stats) if not symbol.is_sign]
     if len(digits) == 1:
         return digits[0].image
-    boxes = np.array([word.box for word in words])
+    box = enclosing(np.array([word.box for word in words]))
     light = words[0].line.light
-    box = *boxes[:, :2].min(axis=0).tolist(), *boxes[:, 2:].max(axis=0).tolist()
-    return image_of(page, snapped(page, box, light), light, stats)
+    return to_glyph(ink_in(page, snapped(page, box, light), light), stats)
 
 
 def _object(page: Page, stats: ImageStats) -> Located | None:
@@ -101,7 +114,8 @@ def _object(page: Page, stats: ImageStats) -> Located | None:
 
 
 def _all_ink(page: Page, stats: ImageStats) -> Located | None:
-    return (image_of(page, *found, stats), page.in_original(found[0])) if (found := all_ink(page)) else None
+    found = all_ink(page)
+    return (to_glyph(ink_in(page, *found), stats), page.in_original(found[0])) if found else None
 
 
 def _one_symbol(found: Located | None, models: Sequence[Model]) -> Reading:
@@ -113,16 +127,17 @@ def _side_by_side(symbols: list[Symbol]) -> bool:
     if len(symbols) < 2:
         return False
     boxes = np.array([symbol.box for symbol in symbols])
-    return bool(max(np.ptp(boxes[:, ::2]), np.ptp(boxes[:, 1::2])) > 1.4 * (boxes[:, 3] - boxes[:, 1]).max())
+    return bool(max(np.ptp(boxes[:, ::2]), np.ptp(boxes[:, 1::2])) > _ONE_SYMBOL * (boxes[:, 3] - boxes[:, 1]).max())
 
 
-def _read_again(reading: Reading, models: Sequence[Model]) -> Reading:
-    if not (digits := reading.digits):
-        return reading
-    answers = read_images(np.array([digit.image for digit in digits]), models, [digit.box for digit in digits])
-    new = dict(zip(digits, answers, strict=True))
-    lines = [
-        [replace(number, symbols=[new.get(symbol, symbol) for symbol in number.symbols]) for number in line]
-        for line in reading.lines
-    ]
-    return replace(reading, lines=lines)
+def _is_for_models(symbol: Symbol, stats: ImageStats) -> bool:
+    """A model of other symbols than digits gets the letters too."""
+    return not symbol.is_sign or (symbol.label == LETTER and not stats.pixels.digits)
+
+
+def _read_again(rows: list[list[Spelling]], symbols: list[Symbol], models: Sequence[Model]) -> list[list[Spelling]]:
+    if not symbols:
+        return rows
+    answers = read_images(np.array([symbol.image for symbol in symbols]), models, [symbol.box for symbol in symbols])
+    new = {old: replace(answer, place=old.place) for old, answer in zip(symbols, answers, strict=True)}
+    return [[[new.get(symbol, symbol) for symbol in word] for word in row] for row in rows]

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from PIL import Image
 
+from mnistnn.handwriting.page import Box
 from mnistnn.nn.layers import Array
 
 DOUBTFUL = 0.9  # below this confidence, an answer is shown with its runner-up
@@ -21,7 +23,8 @@ class Symbol:
     box: list[int]  # left, top, right and bottom, in the pixels of the upright original
     probabilities: Array  # one for each digit, or for each class of the model that was given
     make_image: Callable[[], Array]
-    is_sign: bool = False
+    is_sign: bool = False  # or anything else that is no digit
+    place: Box = (0, 0, 0, 0)  # its box on the page as that was read
 
     @classmethod
     def likeliest(
@@ -65,11 +68,40 @@ class Number:
 
 
 @dataclass(frozen=True, eq=False)
+class Cell:
+    """One of a table's cells."""
+
+    number: Number | None = None
+    box: list[int] | None = None  # around its writing, as a symbol's. Without one, the cell is empty
+    make_picture: Callable[[], Image.Image] | None = None  # of that writing, upright
+
+    @property
+    def text(self) -> str:
+        return self.number.text if self.number else ""
+
+    @property
+    def doubtful(self) -> bool:
+        """So is any writing that is no number."""
+        return self.number.confidence < DOUBTFUL if self.number else self.box is not None
+
+
+Table = list[list[Cell]]
+
+
+@dataclass(frozen=True, eq=False)
 class Reading:
     lines: list[list[Number]]
     complete: float = 1.0  # the probability that what was left out, as words or specks, held no number
     illegible: bool = False  # whether some writing was too small or too crowded to read
-    angle: float = 0.0  # of the lines, in radians clockwise
+    turned: int = 0  # degrees by which the picture was turned clockwise to be read
+    make_table: Callable[[], Table] | None = None
+
+    @cached_property
+    def table(self) -> Table:
+        """Its rows of cells, all equally long. Empty if there is no number."""
+        if not (self.make_table and self.lines):
+            return [[Cell(number, number.symbols[0].box) for number in line] for line in self.lines]
+        return self.make_table()
 
     @property
     def symbols(self) -> list[Symbol]:

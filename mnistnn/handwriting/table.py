@@ -1,103 +1,174 @@
-"""The numbers of a sheet in rows and columns. Ruled lines play no part: columns are where the writing lines up."""
+"""A sheet's writing in rows and columns. One ruled box is one cell."""
 
-import cmath
-from itertools import groupby, pairwise, product
+import math
+from collections import defaultdict
+from functools import partial
 
 import numpy as np
 
-from mnistnn.handwriting.layout import crowding
-from mnistnn.handwriting.results import DOUBTFUL, Number, Reading
+from mnistnn.handwriting.grid import Border, borders_through, dividing, lanes, nearest_piece, passed_over
+from mnistnn.handwriting.ink import contrast_in, usual_contrast
+from mnistnn.handwriting.levelling import Levelling, transposed
+from mnistnn.handwriting.numbers import Spelling, has_value, numbers_in
+from mnistnn.handwriting.page import Box, Page, enclosing
+from mnistnn.handwriting.pieces import Piece, Row, crossing, is_writing, levelled, middle, share_cut, tables_in
+from mnistnn.handwriting.results import Cell, Number, Table
 from mnistnn.nn.layers import Array
 
-Table = list[list[Number | None]]
+_ON_SQUARES = 0.1  # of the digits. Lines that run through more than that are squared paper
+_WIDE_LANE = 1.5  # heights of a digit. It parts two columns even where they share a ruled box
+_NUMBERS = 0.25  # of the words in a row of a table, at least
+_SAME_ROW = 0.65  # of the usual step between rows
+_INSIDE = 0.25  # heights of a digit: so far from its lines, a box is searched for ink
+_INKED = 0.45  # of the contrast that the digits have
 
-_STEPS = 8  # across the page, for each height of a digit
-
-
-def as_table(reading: Reading) -> Table:
-    if not (symbols := reading.symbols):
-        return []
-    numbers = [number for line in reading.lines for number in line]
-    rows = np.repeat(np.arange(len(reading.lines)), [sum(len(n.symbols) for n in line) for line in reading.lines])
-    owners = np.repeat(np.arange(len(numbers)), [len(number.symbols) for number in numbers])
-    left, top, right, bottom = np.array([symbol.box for symbol in symbols], float).T
-    height = np.median((bottom - top)[[not symbol.is_sign for symbol in symbols]])
-    middles = (left + right + 1j * (top + bottom)) / 2 * cmath.exp(-1j * reading.angle) / height
-    x = _straightened(middles - middles.mean())
-    reach = (right - left) / 2 / height
-    borders = _borders(x - reach, x + reach, rows, owners)
-    columns = np.searchsorted(borders, x)
-
-    row_places = _with_empty(middles.imag, rows)
-    column_places = _with_empty(x, columns)
-    table: Table = [[None] * (max(column_places.values()) + 1) for _ in range(max(row_places.values()) + 1)]
-    for (row, column), group in groupby(np.lexsort((columns, rows)), lambda n: (rows[n], columns[n])):
-        places = list(group)
-        parts = {owners[n] for n in places}
-        complete = float(np.prod([numbers[part].complete for part in parts]))
-        # Two numbers in one cell may as well be two cells.
-        complete /= max(len({owners[n] for n in places if not symbols[n].is_sign}), 1)
-        table[row_places[row]][column_places[column]] = Number([symbols[n] for n in places], complete)
-    if len(table) > 2 and _is_heading([row[0] for row in table]):
-        table = [row[1:] for row in table]
-    return table[1:] if len(table[0]) > 2 and _is_heading(table[0]) else table
+Filled = dict[int, list[Piece]]  # a row's pieces, by column
 
 
-def _is_heading(cells: list[Number | None]) -> bool:
-    """Among a sheet's pictures and initials, some pass for one doubtful digit."""
-    found = [cell for cell in cells if cell]
-    if len(found) > 0.6 * len(cells) or any(len(cell.symbols) > 1 for cell in found):
-        return False
-    return sum(cell.confidence < DOUBTFUL for cell in found) >= len(found) / 2
+def as_table(words: list[list[Spelling]], page: Page, levelling: Levelling) -> Table:
+    """Tables whose columns differ are set one under another, each from the first column on."""
+    rows = [[levelled(word, levelling) for word in row if is_writing(word)] for row in words]
+    rows = [row for row in rows if row]
+    upright = borders_through(transposed(levelling(levelling.upright.points)), levelling.upright.probs)
+    if share_cut(rows, upright) > _ON_SQUARES:
+        upright = []
+    level = borders_through(levelling(levelling.level.points), levelling.level.probs) if upright else []
+    blocks = [_Block(block, borders, level, page, levelling) for block, borders in tables_in(rows, upright)]
+    table = [row for block in blocks for row in block.cells()]
+    width = max(map(len, table))
+    return [row + [Cell()] * (width - len(row)) for row in table]
 
 
-def _straightened(middles: Array) -> Array:
-    """Each symbol's x, without the lean and the perspective that a photo gives to columns."""
-    x = middles.real
-    y = middles.imag
-    span = max(np.ptp(x), np.ptp(y), 1)
+class _Block:
+    """Rows that share their columns. A row's storey is the number of ruled lines above it."""
 
-    tries = sorted(product(np.linspace(-0.15, 0.15, 21), np.linspace(-0.3, 0.3, 11)), key=lambda pair: np.hypot(*pair))
-    return np.asarray(max((x - y * (lean + fan * x / span) for lean, fan in tries), key=crowding))
+    def __init__(
+        self, rows: list[Row], upright: list[Border], level: list[Border], page: Page, levelling: Levelling
+    ) -> None:
+        self.page = page
+        self.levelling = levelling
+        self.upright = dividing(upright, middle(rows[0]) - 1, middle(rows[-1]) + 1)
+        self.rows = [[part for piece in row for part in self._parted(piece)] for row in rows]
+        self.level = self._level_lines(level) if len(self.upright) > 1 else []
+
+    def _sides(self, y: float) -> Array:
+        return np.array([nearest_piece(pieces, y).at(y) for pieces in self.upright])
+
+    def _floors(self, x: float) -> Array:
+        return np.array([nearest_piece(pieces, x).at(x) for pieces in self.level])
+
+    def _parted(self, piece: Piece) -> list[Piece]:
+        return piece.parted_at(crossing([nearest_piece(pieces, piece.y) for pieces in self.upright], piece.y))
+
+    def _level_lines(self, level: list[Border]) -> list[list[Border]]:
+        top = np.median([min(piece.start for piece in pieces) for pieces in self.upright])
+        bottom = np.median([max(piece.stop for piece in pieces) for pieces in self.upright])
+        left, *_, right = self._sides(float(top + bottom) / 2)
+        return dividing([each for each in level if top - 1 < each.at((left + right) / 2) < bottom + 1], left, right)
+
+    def cells(self) -> Table:
+        filled, boxes = self._in_columns()
+        usual = usual_contrast(self.page, [each.place for row in self.rows for piece in row for each in piece.symbols])
+        return [
+            [
+                self._cell(row[column]) if column in row else self._searched(storey, box, usual)
+                for column, box in enumerate(boxes)
+            ]
+            for storey, row in self._in_rows([row for row in filled if row])
+        ]
+
+    def _in_columns(self) -> tuple[list[Filled], list[int]]:
+        """The rows, and for each column the number of ruled lines to its left."""
+        in_box = defaultdict(list)
+        for number, row in enumerate(self.rows):
+            for piece in row:
+                in_box[int(np.count_nonzero(self._sides(piece.y) < piece.x))].append((number, piece))
+        filled: list[Filled] = [defaultdict(list) for _ in self.rows]
+        boxes: list[int] = []
+        for box in range(len(self.upright) + 1):
+            is_ruled = 0 < box < len(self.upright)
+            placed = _unruled_columns(in_box[box], _WIDE_LANE * is_ruled) if in_box[box] else []
+            for number, column, piece in placed:
+                filled[number][len(boxes) + column].append(piece)
+            boxes += [box] * max((column + 1 for _, column, _ in placed), default=is_ruled)
+        return filled, boxes
+
+    def _in_rows(self, rows: list[Filled]) -> list[tuple[int, Filled]]:
+        """With the empty ones, and each with its storey."""
+        placed: list[tuple[int, Filled]] = []
+        middles: list[float] = []
+        pieces = [[piece for cell in row.values() for piece in cell] for row in rows]
+        usual = np.median(np.diff([middle(row) for row in pieces])) if len(rows) > 2 else np.inf
+        for row, own in zip(rows, pieces, strict=True):
+            storey = int(np.median([np.count_nonzero(self._floors(piece.x) < piece.y) for piece in own]))
+            last_storey, last = placed[-1] if placed else (-1, {})
+            is_near = storey == last_storey and middle(own) - middles[-1] < min(_SAME_ROW * usual, _WIDE_LANE)
+            if is_near and 2 * len(row.keys() & last.keys()) < max(len(row), len(last)):
+                for column, cell in row.items():
+                    last[column] += cell
+            else:
+                placed.append((storey, row))
+                middles.append(middle(own))
+        if len(self.level) < 2:
+            gaps = passed_over(middles)
+            return [each for gap, row in zip(gaps, placed, strict=True) for each in [*[(0, {})] * gap, row]]
+        empty = set(range(1, len(self.level))) - {storey for storey, _ in placed}
+        placed += [(storey, {}) for storey in empty]
+        return sorted(placed, key=lambda row: row[0])
+
+    def _cell(self, pieces: list[Piece]) -> Cell:
+        words = [piece.symbols for piece in pieces]
+        box = enclosing(np.array([symbol.place for word in words for symbol in word]))
+        numbers = [number for word in words for number in numbers_in(word)]
+        if not any(has_value(number.symbols) for number in numbers):
+            return self._inked(box)
+        # Two numbers in one cell may as well be two cells, and a word beside a number may change its meaning.
+        parts = max(sum(not _is_sign(word) for word in words), 1)
+        complete = math.prod(number.complete for number in numbers) / parts
+        return self._inked(box, Number([symbol for number in numbers for symbol in number.symbols], complete))
+
+    def _inked(self, box: Box, number: Number | None = None) -> Cell:
+        return Cell(number, self.page.in_original(box), partial(self.page.close_up, box, self.levelling.height))
+
+    def _searched(self, storey: int, box: int, usual: float) -> Cell:
+        """A box in which nothing was read is empty only if it holds no ink."""
+        if not (0 < box < len(self.upright) and 0 < storey < len(self.level)):
+            return Cell()
+        left, right = self._sides(float(self._floors(0)[storey - 1 : storey + 1].mean()))[box - 1 : box + 1]
+        top, bottom = self._floors((left + right) / 2)[storey - 1 : storey + 1]
+        inside = self._inner_box(left + _INSIDE, top + _INSIDE, right - _INSIDE, bottom - _INSIDE)
+        return self._inked(inside) if inside and contrast_in(self.page, inside) > _INKED * usual else Cell()
+
+    def _inner_box(self, left: float, top: float, right: float, bottom: float) -> Box | None:
+        """The largest upright box on the page that lies within a levelled one."""
+        corners = self.levelling.on_page(np.array([left, right]) + 1j * np.array([[top], [bottom]]))
+        x = corners.real
+        y = corners.imag
+        box = x[:, 0].max(), y[0].max(), x[:, 1].min(), y[1].min()
+        return box if box[0] < box[2] and box[1] < box[3] else None
 
 
-def _borders(left: Array, right: Array, rows: Array, owners: Array) -> list[float]:
-    """Between the columns: in the middle of each upright lane that hardly any number crosses."""
-    origin = left.min()
-    starts, stops = (((edge - origin) * _STEPS).astype(int) for edge in (left, right))
-    covered = np.zeros((rows.max() + 1, stops.max() + 1), bool)
-    for owner in range(owners.max() + 1):
-        own = owners == owner
-        covered[rows[own][0], starts[own].min() : stops[own].max() + 1] = True
-    counts = covered.sum(axis=0)
-    # A few may cross: a title, or two cells that were read as one number.
-    near = np.lib.stride_tricks.sliding_window_view(np.pad(counts, 2 * _STEPS), 2 * _STEPS + 1).max(axis=1)
-    filled = counts > np.minimum(near[: len(counts)], near[-len(counts) :]) / 2
-    for start, stop in _runs(counts > 0):  # a column of one or two numbers, clear of all others
-        filled[start:stop] |= not filled[start:stop].any()
-    edges = _runs(filled)
-    borders = []
-    start, stop = edges[0]
-    for next_start, next_stop in edges[1:]:
-        side_by_side = (covered[:, start:stop].any(axis=1) & covered[:, next_start:next_stop].any(axis=1)).any()
-        if side_by_side or next_start - stop > _STEPS:
-            borders.append(origin + (stop + next_start) / 2 / _STEPS)
-            start = next_start
-        stop = next_stop
-    return borders
+def _is_sign(word: Spelling) -> bool:
+    """Such as a minus that stands apart from its number."""
+    return all(symbol.is_sign and len(symbol.label) == 1 for symbol in word)
 
 
-def _runs(marks: Array) -> list[list[int]]:
-    """The start and the stop of each run of true values."""
-    return list(np.diff(marks, prepend=False, append=False).nonzero()[0].reshape(-1, 2).tolist())
-
-
-def _with_empty(places: Array, groups: Array) -> dict[int, int]:
-    """Each row's or column's number. Where they are evenly spaced, a double step has passed over an empty one."""
-    names = np.unique(groups).tolist()
-    steps = np.array([b - a for a, b in pairwise(np.median(places[groups == name]) for name in names)])
-    counts = np.ones(len(steps), int)
-    usual = np.sort(steps)[(len(steps) - 1) // 2] if len(steps) > 2 else 0
-    if usual > 0 and np.abs(steps / usual - np.rint(steps / usual)).max() < 0.3:
-        counts = np.maximum(np.rint(steps / usual), 1).astype(int)
-    return dict(zip(names, [0, *counts.cumsum().tolist()], strict=True))
+def _unruled_columns(pieces: list[tuple[int, Piece]], narrowest: float) -> list[tuple[int, int, Piece]]:
+    """From pieces with their rows, to pieces with their rows and columns. A number that spans a lane is parted."""
+    rows = np.array([row for row, _ in pieces])
+    spans = np.array([(piece.left[piece.shown].min(), piece.right[piece.shown].max()) for _, piece in pieces])
+    numbers = np.bincount(rows, [any(piece.digit_places) for _, piece in pieces])
+    is_tabular = (numbers >= _NUMBERS * np.bincount(rows))[rows]  # a sentence has no say in where the columns are
+    is_tabular |= not is_tabular.any()
+    left, right = spans[is_tabular].T
+    borders = np.array(lanes(left, right, rows[is_tabular], narrowest))
+    parts = [
+        (row, part)
+        for row, piece in pieces
+        for part in (piece.parted_at(borders) if any(piece.digit_places) else [piece])
+    ]
+    places = np.array([part.x for _, part in parts])
+    found = np.unique(np.searchsorted(borders, places), return_inverse=True)[1]
+    gaps = passed_over([float(np.median(places[found == column])) for column in range(found.max() + 1)])
+    columns = found + np.cumsum(gaps)[found]
+    return [(row, column, part) for (row, part), column in zip(parts, columns.tolist(), strict=True)]

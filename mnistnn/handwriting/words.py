@@ -1,24 +1,42 @@
-"""The words on a page, numbers or not: find the lines, read each, and put what they hold in reading order."""
+"""From the lines that the detector found to their words."""
 
-import cmath
 import math
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from mnistnn.handwriting.detection import SURELY_WRITING, Line, find_lines
-from mnistnn.handwriting.ink import all_ink, image_of, is_ruled, snapped
-from mnistnn.handwriting.layout import Spot, chains, row_angle
-from mnistnn.handwriting.networks import DIGITS, LETTER, SYMBOLS, packaged_model
-from mnistnn.handwriting.page import Page
-from mnistnn.handwriting.results import DOUBTFUL
+from mnistnn.handwriting.detection import LIKELY, SURELY, Line
+from mnistnn.handwriting.ink import all_ink, contrast_in, is_plain, usual_contrast
+from mnistnn.handwriting.networks import FRAMES_PER_LETTER, OTHER, SYMBOLS, WIDTH_CORRECTION
+from mnistnn.handwriting.page import Page, distances_to, enclosing
+from mnistnn.handwriting.spacing import with_spaces_measured
 from mnistnn.handwriting.spelling import words_of
-from mnistnn.handwriting.symbols import Guesses, read_line
-from mnistnn.nn.layers import Array
+from mnistnn.handwriting.strips import cut_strip
+from mnistnn.handwriting.symbols import Frames, Guesses, guesses_in, recognise
+from mnistnn.nn.layers import Array, Layer
 
-_LIKELY = 0.85  # that there is writing
-_MINUS, _ONE, _FIVE = map(SYMBOLS.index, "-15")
+_BEYOND_DOUBT = 0.97  # the detector's probability that a line is writing
+_POW = 2
+_BESIDE = 1.0  # heights of a digit: the detector's word counts for a symbol so near
+_AT_THE_EDGE = 0.2  # heights of a digit
+_CLOSE_UP = 1 / 16  # of a picture's height: the least that its only symbol takes up
+_CLOSE_UP_FOUND = 0.95  # stands in for the detector's probability
+_FILLING = 0.85  # and the most, unless the picture is plain
+_FAINTER = 0.25  # of the sure lines' contrast. What is fainter is grain, or shows through from behind
+
+# Test-time augmentation: a doubtful line is read again, enlarged and stretched by so much.
+_VIEWS = (1.05, 1.25), (0.9, 0.92)
+_WIDE = [SYMBOLS.index(digit) for digit in "023456789"]
+_USUAL_SHAPE = 0.75  # the width of such a digit, for a height of 1
+_SHAPES = 0.6, 1.2  # the least and the most that are corrected for, as shares of the usual
+
+_USUAL_LETTERS = 0.8  # the share of letters at which the recogniser is taken at its word
+_FEW_LETTERS = 0.1  # the share that is expected before anything has been read
+_PAGE_SAY = 5  # the page counts as so many of a line's own symbols
+
+_COVERED = 0.9  # heights of a digit: ink that is further from every symbol was not read
+_USUAL_BOX = np.array([-0.3, -0.5, 0.3, 0.5])  # of a digit, in heights from its middle
+_ANY_SYMBOL = np.append(1 - SURELY, np.full(len(SYMBOLS) - 1, SURELY / (len(SYMBOLS) - 1)))
 
 
 class Word(NamedTuple):
@@ -30,151 +48,143 @@ class Word(NamedTuple):
     box: Array
 
     @property
-    def has_symbols(self) -> bool:
-        return bool(self.text.strip("_"))
+    def has_digits(self) -> bool:
+        return any(map(str.isdigit, self.text))
 
     @property
-    def is_sure(self) -> bool:
-        return bool(self.guesses.probs.max(axis=1).prod() > DOUBTFUL)
+    def shown(self) -> Guesses:
+        """Without the places that are probably empty."""
+        return self.guesses.take(self.guesses.probs.argmax(axis=1) > 0)
+
+    @property
+    def length(self) -> float:
+        """In symbols. The recogniser answers several times along each letter."""
+        letters = self.text.count(OTHER)
+        return len(self.text.replace("_", "")) - letters + letters / FRAMES_PER_LETTER
+
+    @property
+    def middle(self) -> complex:
+        """On its line, whatever the shapes of its symbols."""
+        x = (self.box[0] + self.box[2]) / 2
+        nearest = self.line.middles[np.abs(self.line.middles.real - x).argsort()[:5]].mean()
+        return complex(x, nearest.imag + (x - nearest.real) * math.tan(self.line.angle))
 
 
-def find_words(page: Page) -> tuple[list[list[Word]], bool, float]:
-    """The rows of words from top to bottom, whether any other writing was illegible, and the page's angle."""
-    found, illegible, angle = find_lines(page)
-    lines = [line for line in found if line.probability > SURELY_WRITING or not _may_be_clutter(line, page)]
-    # Where the detector doubts that there is writing at all, the recogniser must be sure.
-    read = [word for words in page.pool.map(partial(_words_in, page), lines) for word in words]
-    words = _non_maximum_suppression([word for word in read if word.is_sure or _is_trusted(word.line, lines, page)])
-    if sum(symbol.isalnum() for word in words for symbol in word.text) < 2:
-        words = _lone_symbol(page, read, lines, seen=bool(found)) or words
-    for word in filter(lambda word: word.has_symbols, words):
-        left, top, right, bottom = word.box + word.line.height * np.array([-1, -1, 1, 1])
-        x = illegible.real
-        y = illegible.imag
-        illegible = illegible[(x < left) | (x > right) | (y < top) | (y > bottom)]
-    if len(found) > 1 and words:
-        middles = np.array([_middle(word) for word in words]) / np.median([word.line.height for word in words])
-        angle = row_angle(middles, angle)
-    spots = [_spot(word, angle) for word in words]
-    rows = sorted(chains(spots, follow=0.7), key=lambda row: sum(spots[n].middle for n in row) / len(row))
-    return [[words[n] for n in row] for row in rows], len(illegible) > 2, angle
+def read_words(page: Page, lines: list[Line], recogniser: Layer) -> list[Word]:
+    def view(line: Line, zoom: float = 1, stretch: float = 1) -> Frames:
+        sized = line._replace(heights=line.heights / zoom, height=line.height / zoom, width=line.width / stretch)
+        return recognise(cut_strip(page, sized), recogniser)
+
+    def words_in(number: int) -> list[Word]:
+        line = lines[number]
+        guesses = guesses_in([first[number]], line, letter_odds[number])
+        if _is_doubtful(guesses):
+            measured = line._replace(width=_width_of(guesses) or line.width)
+            views = [first[number], *(view(measured, *sizes) for sizes in _VIEWS)]
+            guesses = guesses_in(views, line, letter_odds[number])
+        guesses = _without_rules(_with_detectors_doubt(guesses, line), line, page)
+        guesses = _with_unread_ink(with_spaces_measured(guesses, line), line)
+        return [_word(part, line) for part in words_of(guesses, line.height)]
+
+    lines = _with_close_up(lines, page)
+    first = page.pool.map(view, lines)
+    letter_odds = _letter_odds(first)
+    return _without_faint([word for words in page.pool.map(words_in, range(len(lines))) for word in words], page)
 
 
-def _may_be_clutter(line: Line, page: Page) -> bool:
-    """A speck is seen in a cell or two. A shadow or the desk runs right across the picture."""
-    return (len(line.middles) < 3 and line.probability < _LIKELY) or line.height > 0.85 * page.height
-
-
-def _is_trusted(line: Line, lines: list[Line], page: Page) -> bool:
-    """It is surely writing, or else it is what the picture was taken of."""
-    plausible = line.probability > (0.5 if line.height > page.height / 4 else _LIKELY)
-    return line.probability > SURELY_WRITING or (
-        plausible and line.probability == max(each.probability for each in lines)
-    )
-
-
-def _words_in(page: Page, line: Line) -> list[Word]:
-    guesses = read_line(page, line)
-    _drop_stray_strokes(guesses, line, page)
-    return [_word(part, line) for part in words_of(guesses, line)] if len(guesses.boxes) else []
-
-
-def _drop_stray_strokes(guesses: Guesses, line: Line, page: Page) -> None:
-    """A minus may be the loose bar of a 5. It, or a 1 or a 7, may be a bit of a ruled line."""
-    five = None  # the box of the symbol before, if it is one
-    for probs, box in zip(*guesses, strict=True):
-        if five is not None and probs[_MINUS] > 0.1 and box[1::2].mean() < 0.85 * five[1] + 0.15 * five[3]:
-            five[1:3] = min(five[1], box[1]), max(five[2], box[2])
-            probs[0], probs[_MINUS] = probs[0] + probs[_MINUS], 0
-        for symbol, most in (_MINUS, 0.98), (_ONE, 0.9):
-            if 0.1 < probs[symbol] < most and is_ruled(page, box.tolist(), line.height, line.light, symbol == _ONE):
-                probs[0], probs[symbol] = probs[0] + probs[symbol], 0
-        on_page = np.ptp(box.reshape(2, 2).clip(0, (page.width, page.height)), axis=0).prod()
-        corner = probs[DIGITS].sum() < 0.5 and on_page < 0.75 * (box[2:] - box[:2]).prod()  # darkened by the lens
-        if corner or (probs[0] > 0.1 and box[3] - box[1] > 1.6 * line.height):  # or where two rules meet
-            probs[:] = np.arange(len(probs)) == 0
-        if probs[0] < 0.5:
-            five = box if probs[_FIVE] > 0.5 else None
-
-
-def _lone_symbol(page: Page, read: list[Word], lines: list[Line], seen: bool) -> list[Word]:
-    """With no neighbours, both networks can take a 1 for a rule and a 0 for a ring. So others are asked too."""
-    again = [_with_second_opinion(word, page) for word in read if word.line.probability > 0.5]
-    words = _non_maximum_suppression([word for word in again if word.is_sure or _is_trusted(word.line, lines, page)])
-    if any(word.has_symbols and word.is_sure for word in words) or not (found := all_ink(page, only_if_plain=True)):
-        return words
+def _with_close_up(lines: list[Line], page: Page) -> list[Line]:
+    """If no line is sure, all the ink may be one symbol. Alone, a 1 can pass for a rule and a 0 for a ring."""
+    not_filling = [line for line in lines if line.height < _FILLING * page.height]
+    sure = [line for line in lines if line.probability > _BEYOND_DOUBT]
+    if any(line.height < page.height / 3 for line in sure):  # then what fills the picture is a shadow or the desk
+        return not_filling
+    if sure or not (found := all_ink(page)):
+        return lines
+    if not is_plain(page):
+        return not_filling
     (left, top, right, bottom), light = found
-    line = Line(np.array([left, right]) + 0.5j * (top + bottom), bottom - top, 0, light, 0)
-    share = line.height / max(page.height, page.width / 4)
-    again = [_with_second_opinion(word, page) for word in _words_in(page, line)] if share > 1 / 30 else []
-    tries = [word for word in again if word.is_sure], words, again if seen and share > 1 / 4 else []
-    return next((each for each in tries if any(word.has_symbols for word in each)), words)
+    height = bottom - top
+    if height < max((right - left) / 2, _CLOSE_UP * page.height):
+        return lines
+    middles = np.linspace(left, right, 3) + 0.5j * (top + bottom)
+    whole = Line(middles, np.full(3, _CLOSE_UP_FOUND), np.full(3, height), height, angle=0, slant=0, width=1, light=light)
+    return [*lines, whole]
 
 
-def _with_second_opinion(word: Word, page: Page) -> Word:
-    """The 28×28 model knows a digit that stands alone better than the recogniser does."""
-    probs, boxes = word.guesses
-    (places,) = ((probs[:, DIGITS].sum(axis=1) > 0.02) & (probs.max(axis=1) < 0.99)).nonzero()
-    if not 0 < len(places) < 3 or word.text.count(LETTER) > 1 or probs[:, DIGITS].max() > 0.99:
-        return word
-    model = packaged_model()
-    light = word.line.light
-    probs = probs.copy()
-    stats = model.metadata.image_stats
-    images = [image_of(page, snapped(page, box, light), light, stats) for box in boxes[places].tolist()]
-    # It gives each digit about a tenth when shown something else, which then changes nothing.
-    probs[places, DIGITS] *= 10 * model.calibrated(np.array(images), threads=1)
-    probs[places, -1] /= 10  # nobody shows a reader of numbers one letter
-    return _word(Guesses(probs / probs.sum(axis=1, keepdims=True), boxes), word.line)
+def _letter_odds(answers: list[Frames]) -> list[float]:
+    """Among words, a doubtful shape is a letter, and among numbers a digit. A short line goes by the whole page."""
+    counts = [frames.counts for frames in answers]
+    page = sum(counts, np.array([_FEW_LETTERS, 1]))
+    shares = [(letters + _PAGE_SAY * page[0] / page[1]) / (symbols + _PAGE_SAY) for letters, symbols in counts]
+    return [_odds(share) / _odds(_USUAL_LETTERS) for share in shares]
+
+
+def _is_doubtful(guesses: Guesses) -> bool:
+    is_number = guesses.probs[:, 1:-1].sum(axis=1) > LIKELY
+    return bool(is_number.any() and guesses.probs.max(axis=1).min() < SURELY)
+
+
+def _width_of(guesses: Guesses) -> float | None:
+    """The line's `width` that would bring its digits wholly to the usual shape. In narrow writing, loops close up."""
+    left, top, right, bottom = guesses.boxes[np.isin(guesses.probs.argmax(axis=1), _WIDE)].sum(axis=0)
+    if right <= left:
+        return None
+    return float(np.clip((right - left) / (bottom - top) / _USUAL_SHAPE, *_SHAPES) ** (1 / WIDTH_CORRECTION))
+
+
+def _with_detectors_doubt(guesses: Guesses, line: Line) -> Guesses:
+    """The less sure the detector is that this is writing at all, the surer the recogniser must be."""
+    is_near = np.array([distances_to(box[None], line.middles) < _BESIDE * line.height for box in guesses.boxes], bool)
+    found = (is_near.reshape(-1, len(line.middles)) * line.probabilities).max(axis=1)
+    odds = np.array([_odds(max(each, LIKELY)) for each in found.tolist()]) / _odds(_BEYOND_DOUBT)
+    probs = guesses.probs.copy()
+    probs[:, 1:] *= odds.clip(max=1)[:, None] ** _POW
+    return guesses._replace(probs=probs / probs.sum(axis=1, keepdims=True))
+
+
+def _without_rules(guesses: Guesses, line: Line, page: Page) -> Guesses:
+    """A long dash that leaves the picture, or a doubtful 1 that leaves it at both ends, is a ruled line."""
+    probs = guesses.probs.copy()
+    inset = _AT_THE_EDGE * line.height
+    for place, (left, top, right, bottom) in zip(probs, guesses.boxes.tolist(), strict=True):
+        is_level = right - left > line.height / 2 and (left < inset or right > page.width - inset)
+        is_upright = top < inset and bottom > page.height - inset
+        for symbol, leaves in (SYMBOLS.index("-"), is_level), (SYMBOLS.index("1"), is_upright):
+            if leaves and place[symbol] < SURELY:
+                place[0] += place[symbol]
+                place[symbol] = 0
+    return guesses._replace(probs=probs)
+
+
+def _odds(probability: float) -> float:
+    return probability / max(1 - probability, 1e-9)
+
+
+def _with_unread_ink(guesses: Guesses, line: Line) -> Guesses:
+    """Where the detector sees writing and the recogniser none, there may be any symbol."""
+    boxes = guesses.boxes[guesses.probs[:, 0] < LIKELY]
+    for cell in (-line.probabilities).argsort()[: np.count_nonzero(line.probabilities > SURELY)].tolist():
+        middle = line.middles[cell]
+        if distances_to(boxes, np.array(middle)) > _COVERED * line.height:
+            box = np.tile([middle.real, middle.imag], 2) + line.height * _USUAL_BOX
+            boxes = np.vstack([boxes, box])
+            guesses = guesses.with_place(_ANY_SYMBOL, box)
+    return guesses
 
 
 def _word(guesses: Guesses, line: Line) -> Word:
     best = guesses.probs.argmax(axis=1)
     boxes = guesses.boxes[best > 0] if best.any() else guesses.boxes
-    box = np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
-    return Word("".join(SYMBOLS[symbol] for symbol in best.tolist()), guesses, line, box)
+    return Word("".join(SYMBOLS[symbol] for symbol in best.tolist()), guesses, line, np.array(enclosing(boxes)))
 
 
-def _non_maximum_suppression(words: list[Word]) -> list[Word]:
-    """Where two lines have read the same ink, such as a 6 and its loop, the one with more evidence stays."""
-    if len({id(word.line) for word in words}) < 2:
+def _without_faint(words: list[Word], page: Page) -> list[Word]:
+    sure = [word for word in words if word.line.probability > _BEYOND_DOUBT and word.length]
+    if not sure or len(sure) == len(words):
         return words
-    words = sorted(words, key=lambda word: -_evidence(word))
-    taken = np.zeros((0, 4))
-    owners = np.zeros(0, int)
-    kept = []
-    for word in words:
-        boxes = word.guesses.boxes[word.guesses.probs[:, 0] < 0.5]
-        boxes = boxes if len(boxes) else word.guesses.boxes
-        near = taken[(taken[:, 1] < word.box[3]) & (taken[:, 3] > word.box[1]) & (owners != id(word.line))]
-        shared = np.minimum(boxes[:, None, 2:], near[:, 2:]) - np.maximum(boxes[:, None, :2], near[:, :2])
-        shared = shared.clip(0).prod(axis=2)  # (its symbols, those near)
-        own, others = ((each[:, 2:] - each[:, :2]).prod(axis=1) for each in (boxes, near))
-        if shared.sum() < 0.3 * own.sum() and not (shared > 0.8 * others).any():
-            kept.append(word)
-            taken = np.concatenate([taken, boxes])
-            owners = np.append(owners, [id(word.line)] * len(boxes))
-    return kept
-
-
-def _evidence(word: Word) -> float:
-    """Of the detector's cells along it, and of the recogniser's answers."""
-    x = word.line.middles.real
-    left, _, right, _ = word.box
-    cells = np.count_nonzero((x > left - word.line.height / 3) & (x < right + word.line.height / 3))
-    return float(
-        cells * word.line.height * word.line.probability**4 * (word.guesses.probs[:, 1:].max(axis=1) ** 2).sum()
-    )
-
-
-def _middle(word: Word) -> complex:
-    """On its line, whatever the shapes of its symbols."""
-    x = (word.box[0] + word.box[2]) / 2
-    nearest = word.line.middles[np.abs(word.line.middles.real - x).argsort()[:5]].mean()
-    return complex(x, nearest.imag + (x - nearest.real) * math.tan(word.line.angle))
-
-
-def _spot(word: Word, angle: float) -> Spot:
-    middle = _middle(word) * cmath.exp(-1j * angle)
-    reach = float(word.box[2] - word.box[0]) / 2
-    return Spot(middle.real - reach, middle.real + reach, middle.imag, word.line.height)
+    usual = usual_contrast(page, [enclosing(word.shown.boxes) for word in sure])
+    return [
+        word
+        for word in words
+        if word.line.probability > _BEYOND_DOUBT or contrast_in(page, enclosing(word.guesses.boxes)) > _FAINTER * usual
+    ]

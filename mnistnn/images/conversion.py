@@ -71,7 +71,9 @@ class Levels(NamedTuple):
         """1 where the ground is in the lowest third of the values, -1 in the highest, and 0 between."""
         above = self.most - self.ground
         below = self.ground - self.least
-        return np.asarray((above > 2 * below).astype(int) - (below > 2 * above))
+        is_low = above > 2 * below
+        is_high = below > 2 * above
+        return np.asarray(is_low.astype(int) - is_high)
 
 
 def polarity(values: Array, levels: Levels) -> Array:

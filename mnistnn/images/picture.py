@@ -16,6 +16,7 @@ lazy from pillow_heif import HeifImageFile
 from mnistnn.core import limits
 from mnistnn.core.errors import MnistnnError, needing_extra
 from mnistnn.images.filters import ink_box
+from mnistnn.images.pdf import PdfFile, is_pdf
 
 PictureSource = str | Path | bytes | Image.Image
 
@@ -48,8 +49,16 @@ def is_picture(path: Path) -> bool:
     return kind in Image.OPEN and kind not in _NO_PICTURES
 
 
+def has_pages(path: Path) -> bool:
+    """By its name: whether the reader takes it."""
+    return is_picture(path) or path.suffix.lower() == ".pdf"
+
+
 def page_frames(source: Path | bytes, suffix: str) -> list[int]:
-    """The frames that are pages. Only a TIFF has several: in other files they are previews or a film."""
+    """The frames that are pages. Only a TIFF or a PDF has several: in other files they are previews or a film."""
+    if suffix.lower() == ".pdf":
+        with _blaming(source), _file(source) as file:
+            return list(range(PdfFile(file, _name(source)).pages))
     if suffix.lower() not in (".tif", ".tiff"):
         return [0]
     with _opened(source) as image:
@@ -64,9 +73,7 @@ def page_frames(source: Path | bytes, suffix: str) -> list[int]:
 
 
 def open_picture(source: PictureSource, pixels: int = PIXELS, frame: int = 0) -> Picture:
-    with _opened(source) as image:
-        if frame:
-            image.seek(frame)
+    with _opened(source, frame) as image:
         width, height = image.size
         if not 0 < width * height <= limits.PICTURE_PIXELS or max(width, height) > limits.PICTURE_SIDE:
             raise Image.DecompressionBombError
@@ -94,15 +101,35 @@ def _stretched(deep: Image.Image) -> Image.Image:
 
 
 @contextmanager
-def _opened(source: PictureSource) -> Iterator[Image.Image]:
-    """Whatever goes wrong meanwhile is put down to the file."""
-    name = source if isinstance(source, str | Path) else "The file"
-    try:
+def _opened(source: PictureSource, frame: int = 0) -> Iterator[Image.Image]:
+    with _blaming(source):
         if isinstance(source, Image.Image):
             yield source
-        else:
-            with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
-                yield _identified(file, name)
+            return
+        with _file(source) as file:
+            if is_pdf(file):
+                yield PdfFile(file, _name(source)).picture(frame)
+                return
+            image = _identified(file, _name(source))
+            if frame:
+                image.seek(frame)
+            yield image
+
+
+def _file(source: str | Path | bytes) -> IO[bytes]:
+    return io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb")
+
+
+def _name(source: PictureSource) -> object:
+    return source if isinstance(source, str | Path) else "The file"
+
+
+@contextmanager
+def _blaming(source: PictureSource) -> Iterator[None]:
+    """Whatever goes wrong meanwhile is put down to the file."""
+    name = _name(source)
+    try:
+        yield
     except Image.DecompressionBombError, Image.DecompressionBombWarning:
         most = f"{limits.PICTURE_PIXELS:,} pixels, or {limits.PICTURE_SIDE:,} on a side"
         raise MnistnnError(f"{name} is empty or past the limit of {most}. Save a smaller copy.") from None

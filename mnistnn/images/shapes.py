@@ -1,6 +1,7 @@
 """Arrays of images come flat or square, grey or in colour. We need (count, height, width)."""
 
 import math
+from functools import reduce
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -69,8 +70,8 @@ def without_colour(values: Array, changes: Changes) -> Array:
 
 def count_coloured(colours: Array) -> int:
     red, green, blue = np.moveaxis(colours, 3, 0)
-    brightest = np.maximum(np.maximum(red, green), blue)
-    darkest = np.minimum(np.minimum(red, green), blue)
+    brightest = reduce(np.maximum, [red, green, blue])
+    darkest = reduce(np.minimum, [red, green, blue])
     spread = np.subtract(brightest, darkest, dtype=np.float32).max(axis=(1, 2))
     contrast = np.subtract(brightest.max(axis=(1, 2)), darkest.min(axis=(1, 2)), dtype=np.float32)
     return int(np.count_nonzero(spread > _GREY_SPREAD * contrast))

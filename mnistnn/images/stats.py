@@ -59,7 +59,8 @@ def stroke_width(ink: Array) -> Array:
         for pixels in (ink, ink[..., 1:] & ink[..., :-1], ink[..., 1:, :] & ink[..., :-1, :])
     )
     outline = 4 * area - 2 * across - 2 * down
-    return np.asarray(2 * area / np.maximum(outline * np.pi / 4, 1))
+    length = outline * np.pi / 4
+    return np.asarray(2 * area / length.clip(1))
 
 
 def _spans(ink: Array) -> Array:

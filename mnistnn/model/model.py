@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from mnistnn.model.layer_specs import OwnLayer, walk
 from mnistnn.model.metadata import Metadata
 from mnistnn.model.own import Brought, Own, Rebuilder
 from mnistnn.model.recipe import Recipe
+from mnistnn.nn.folding import folded
 from mnistnn.nn.layers import Array, Layer, Rng, Scale, batch_last
 from mnistnn.nn.losses import CrossEntropy, Loss, SquaredError, softmax
 from mnistnn.nn.sequential import Sequential
@@ -30,6 +32,7 @@ from mnistnn.parallel.threads import thread_pool
 
 PACKAGED_NAME = "handwriting"
 PACKAGED = Path(__file__).parents[1] / "handwriting" / "model.npz"
+_PACKAGED_FILES = {PACKAGED_NAME: PACKAGED, "reader": PACKAGED.with_stem("recogniser")}
 
 
 class Model:
@@ -108,6 +111,7 @@ class Model:
 
         `pixels` gives their background and full ink. Without it, see `images.conversion`.
         """
+        self.metadata.recipe.check_classifies("This model")
         origin = "The array"
         known = self.metadata.image_stats.pixels
         given = given_format(pixels)
@@ -172,6 +176,11 @@ class Model:
                 traced[layer.name] = y[:, 0] if y.shape[1] == 1 else y.T
         return traced
 
+    @cached_property
+    def for_inference(self) -> Layer:
+        """The network as it is now, in a quicker form that cannot be trained."""
+        return folded(self.network)
+
     def in_float64(self) -> Model:
         """The same weights, computed with in double precision as a spreadsheet does."""
         copy = Model(self.metadata, dtype=np.float64, own=self.own)
@@ -212,6 +221,7 @@ class Model:
 
     def _run(self, inputs: Array, threads: int | None, keep: Callable[[Array], Array]) -> Array:
         """Runs the network a micro-batch at a time."""
+        self.metadata.recipe.check_classifies("This model")
         images = np.asarray(inputs)
         size = 2 * self.size.micro_batch  # with no `backward` to keep values for, more images fit
 
@@ -232,21 +242,29 @@ def build_network(
 ) -> tuple[Sequential, Size]:
     builder = Builder(f"Recipe {recipe.name}", (1, *image_shape), classes, recipe.init, rng, dtype, own)
     builder.count(values=math.prod(image_shape))
-    offset = np.full(image_shape, recipe.input.offset, dtype)
+    offset = np.full((1, 1) if recipe.slides else image_shape, recipe.input.offset, dtype)
     network = builder.sequence(recipe.layers, first=Scale(recipe.input.scale, offset, name="input", trainable=False))
-    if builder.shape != (classes,) or not network.parameters:
+    outputs = builder.shape[:1] if recipe.slides else builder.shape
+    if outputs != (classes,) or not network.parameters:
         last = f"layer {len(recipe.layers)} ({recipe.layers[-1].kind})"
         raise builder.misfit(f'{last} must end with {classes} outputs, one per class. End with {{ type = "dense" }}')
     return network, builder.size
 
 
 def load_model(path: str | Path = PACKAGED_NAME, *, layers: Brought = (), loss: Loss | None = None) -> Model:
-    """The model in a weights file. The name `handwriting` stands for the packaged model.
+    """The model in a weights file. The names `handwriting` and `reader` stand for packaged ones.
 
     `layers` are the classes of any own layers in it. An own `loss` is needed only if it has its own `scores`.
     """
-    archive = weights.open_weights(PACKAGED if str(path) == PACKAGED_NAME and not Path(path).is_file() else Path(path))
-    return model_in(archive, layers, loss)
+    file = Path(path) if Path(path).is_file() else _PACKAGED_FILES.get(str(path), Path(path))
+    return model_in(weights.open_weights(file), layers, loss)
+
+
+def load_classifier(path: str | Path) -> Model:
+    """For what needs one answer for each image."""
+    model = load_model(path)
+    model.metadata.recipe.check_classifies(path)
+    return model
 
 
 def model_in(archive: Npz, layers: Brought = (), loss: Loss | None = None) -> Model:

@@ -41,7 +41,7 @@ class Input(Section, frozen=True):
 
 
 class Loss(Section, frozen=True):
-    type: Literal["cross-entropy", "squared-error"] = "cross-entropy"
+    type: Literal["cross-entropy", "squared-error", "ctc", "cells"] = "cross-entropy"
     smoothing: Proportion = 0.0
 
 
@@ -104,6 +104,17 @@ class Recipe(Section, frozen=True):
             raise MnistnnError(f"Recipe {self.name}: separate-maps needs maps that never change. Use no augmentation.")
         if self.optimizer.type == "book":
             _check_book(self)
+
+    @property
+    def slides(self) -> bool:
+        """Whether the network answers at every place of a picture of any size, as the page networks do."""
+        return self.loss.type in ("ctc", "cells")
+
+    def check_classifies(self, name: object) -> None:
+        if self.slides:
+            raise MnistnnError(
+                f"{name} reads whole lines, not single images. It is for `predict --weights` and `train --from`."
+            )
 
     @property
     def has_book_layers(self) -> bool:

@@ -1,117 +1,88 @@
-"""The shapes of symbols, gathered from pen paths, MNIST and fonts.
+"""The shapes of symbols.
 
 A glyph is a cloud of points, as complex numbers x + iy. A digit stands upright and reaches from
 y = -0.5 down to 0.5. Most glyphs are only the pen's centre line, so that any pen can write them.
 """
 
-import gzip
-import io
-import re
 import string
-import tarfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
-lazy from skimage.morphology import skeletonize
 
 from mnistnn.data.strokes import HANDS, pen_paths
+from mnistnn.handwriting.networks import SYMBOLS
 from mnistnn.nn.layers import Array
 from mnistnn.reader_training.draws import Rng, log_uniform, pick
 from mnistnn.reader_training.hands import DOODLES, QUICK_DIGITS, SIGNS
+from mnistnn.reader_training.texts import ODD_CHARACTERS, ODD_SIGN, REAL_WORD
 
 Glyphs = dict[str, list[Array]]  # several ways to write each symbol
 Font = dict[str, Array]
 
-_POINTS = 64  # along one height of a digit
-_CHARACTERS = string.digits + string.ascii_letters + "".join(SIGNS) + ":?&#"
+POINTS = 64  # along one height of a digit
+_CHARACTERS = string.ascii_letters + SYMBOLS[1:-1] + "·" + ODD_CHARACTERS
 
 
 @dataclass(frozen=True)
 class Alphabet:
-    digits: list[Glyphs]  # centre lines, from each source
+    digits: list[Glyphs]  # centre lines, from each source; one that is listed twice is used twice as often
     scanned: Glyphs  # digits with their own thickness
-    signs: Glyphs
-    font_lines: list[Font]  # centre lines
+    signs: Glyphs  # with the odd signs and the real words
+    letters: list[Font]  # centre lines
     fonts: list[Font]  # as printed
-    doodles: list[Array]
+    photos: list[Array]  # with no writing in them
 
 
-def gather_alphabet(
-    images: Array, labels: Array, pen_files: Iterable[Path], font_files: Iterable[bytes], count: int, rng: Rng
-) -> Alphabet:
-    """`images` are MNIST's. `count` is how many variants to draw of each digit that we describe ourselves."""
-    thin: Glyphs = defaultdict(list)
+def own_alphabet(images: Array, labels: Array, variants: int, rng: Rng) -> Alphabet:
+    """From what comes with mnistnn: some of MNIST's `images`, our own pen paths, and Pillow's font."""
     scanned: Glyphs = defaultdict(list)
-    for index, (image, label) in enumerate(zip(images, labels, strict=True)):
-        ink = np.asarray(Image.fromarray(image).resize((90, 90), Image.Resampling.BICUBIC)) > 130
-        thin[str(label)].append(_upright(_points(_centre_line(ink))))
-        if index % 3 == 0:
-            scanned[str(label)].append(_upright(_points(ink)))
-    written: Glyphs = defaultdict(list)
-    for path in pen_files:
-        for digit, strokes in read_unipen(path):
-            height = np.ptp(np.concatenate(strokes).imag)
-            written[digit] += [_upright(_along(each, height)) for each in (strokes, _hurried(strokes, height, rng))]
+    for image, label in zip(images, labels, strict=True):
+        scanned[str(label)].append(upright(points_of(enlarged_ink(image))))
     drawn = [
-        {digit: [_drawn_digit(digit, pick(ways, rng), rng) for _ in range(count)] for digit, ways in hands.items()}
+        {digit: [_drawn_digit(digit, pick(ways, rng), rng) for _ in range(variants)] for digit, ways in hands.items()}
         for hands in (HANDS, QUICK_DIGITS)
     ]
-    signs = {name: [_drawn_sign(name, rng) for _ in range(count)] for name in [*SIGNS, ":"]}
-    lines, fonts = map(list, zip(*map(_read_font, font_files), strict=True))
-    from_fonts = {digit: [_upright(font[digit]) for font in lines] for digit in string.digits}
-    doodles = [_drawn(pick(DOODLES, rng), rng.uniform(0.8, 1.4), 1, rng) for _ in range(count)]
-    # A source that is listed twice is used twice as often.
-    digits = [thin, thin, thin, written, written, *drawn, *drawn, from_fonts]
-    return Alphabet(digits, scanned, signs, lines, fonts, doodles)
+    signs = {name: [_drawn_sign(name, rng) for _ in range(variants)] for name in [*SIGNS, ":"]}
+    signs["½"] = [_half(pick(drawn, rng), rng) for _ in range(variants)]
+    signs[ODD_SIGN] = [_drawn(pick(DOODLES, rng), rng.uniform(0.8, 1.4), 1, rng) for _ in range(variants)]
+    signs[REAL_WORD] = signs[ODD_SIGN]
+    pillows = ImageFont.load_default(POINTS)
+    assert isinstance(pillows, ImageFont.FreeTypeFont)
+    inks, middle = font_inks(pillows)
+    font = {character: (points_of(ink) - middle) / POINTS for character, ink in inks.items()}
+    return Alphabet(drawn, scanned, signs, [font], [font], photos=[])
 
 
-def read_unipen(path: Path) -> Iterator[tuple[str, list[Array]]]:
-    """Each digit of a gzipped UNIPEN file, with its strokes."""
-    for segment in gzip.decompress(path.read_bytes()).decode().split(".SEGMENT")[1:]:
-        strokes = [np.array(text.split(), float) for text in re.findall(r"\.PEN_DOWN([\d\s-]+)", segment)]
-        yield segment.split('"')[1], [stroke[::2] - 1j * stroke[1::2] for stroke in strokes if len(stroke)]
+def enlarged_ink(image: Array) -> Array:
+    """One of MNIST's images, with about `POINTS` pixels to the digit's height."""
+    return np.asarray(Image.fromarray(image).resize((90, 90), Image.Resampling.BICUBIC)) > 130
 
 
-def fontsource_file(package: Path) -> bytes:
-    """The regular Latin font in one of Fontsource's npm archives."""
-    with tarfile.open(package) as archive:
-        name = next(name for name in archive.getnames() if name.endswith("-latin-400-normal.woff"))
-        file = archive.extractfile(name)
-        assert file
-        return file.read()
+def font_inks(font: ImageFont.FreeTypeFont) -> tuple[dict[str, Array], complex]:
+    """A picture of each character that the font has, and where in those the middle of a line lies."""
 
-
-def _read_font(content: bytes) -> tuple[Font, Font]:
-    def ink(character: str, font: ImageFont.FreeTypeFont) -> Array:
-        canvas = Image.new("L", (4 * _POINTS, 4 * _POINTS))
-        ImageDraw.Draw(canvas).text((_POINTS, 2.5 * _POINTS), character, 255, font, anchor="ls")
+    def ink(character: str) -> Array:
+        canvas = Image.new("L", (4 * POINTS, 4 * POINTS))
+        ImageDraw.Draw(canvas).text((POINTS, 2.5 * POINTS), character, 255, font, anchor="ls")
         return np.asarray(canvas) > 100
 
-    font = ImageFont.truetype(io.BytesIO(content), _POINTS)
-    height = np.median([np.ptp(_points(ink(digit, font)).imag) for digit in string.digits])
-    font = ImageFont.truetype(io.BytesIO(content), float(_POINTS * _POINTS / height))
-    inks = {character: ink(character, font) for character in _CHARACTERS}
-    middle = 1j * (np.median([_points(inks[digit]).imag.max() for digit in string.digits]) - _POINTS / 2)
-    return (
-        {character: (_points(_centre_line(each)) - middle) / _POINTS for character, each in inks.items()},
-        {character: (_points(each) - middle) / _POINTS for character, each in inks.items()},
-    )
+    height = np.median([np.ptp(points_of(ink(digit)).imag) for digit in string.digits])
+    font = font.font_variant(size=float(font.size * POINTS / height))
+    missing = ink("\uffff")
+    inks = {character: ink(character) for character in _CHARACTERS}
+    baseline = np.median([points_of(inks[digit]).imag.max() for digit in string.digits])
+    has = {character: each for character, each in inks.items() if each.any() and (each != missing).any()}
+    return has, 1j * (baseline - POINTS / 2)
 
 
-def _points(ink: Array) -> Array:
+def points_of(ink: Array) -> Array:
     rows, columns = ink.nonzero()
     return np.asarray(columns + 1j * rows, np.complex64)
 
 
-def _centre_line(ink: Array) -> Array:
-    return np.asarray(skeletonize(ink))
-
-
-def _upright(points: Array) -> Array:
+def upright(points: Array) -> Array:
     """Without most of its slant, which the writer will supply, and of height 1."""
     x = points.real - points.real.mean()
     y = points.imag - points.imag.mean()
@@ -120,23 +91,23 @@ def _upright(points: Array) -> Array:
     return np.asarray((x + 1j * (y - (y.min() + y.max()) / 2)) / height, np.complex64)
 
 
-def _along(strokes: list[Array], height: float = 1) -> Array:
+def along(strokes: list[Array], height: float = 1) -> Array:
     """Evenly spaced points along the strokes, in the order of writing."""
     parts = []
     for stroke in strokes:
         travelled = np.append(0, np.abs(np.diff(stroke)).cumsum())
-        parts.append(np.interp(np.arange(0, travelled[-1] + 1e-6, height / _POINTS), travelled, stroke))
+        parts.append(np.interp(np.arange(0, travelled[-1] + 1e-6, height / POINTS), travelled, stroke))
     return np.concatenate(parts).astype(np.complex64)
 
 
-def _hurried(strokes: list[Array], height: float, rng: Rng) -> list[Array]:
+def hurried(strokes: list[Array], height: float, rng: Rng) -> list[Array]:
     """A quick pen rounds its corners, shrinks its loops, stops short and may not leave the paper."""
     if rng.random() < 0.12:
         strokes = [np.concatenate(strokes)]
     window = np.hanning(2 * int(log_uniform(1, 16, rng)) + 1)
     result = []
     for stroke in strokes:
-        points = _along([stroke], height)
+        points = along([stroke], height)
         start, stop = (0.12 * len(points) * rng.random(2) ** 3).astype(int)
         padded = np.pad(points[start : len(points) - stop], len(window) // 2, "edge")
         result.append(np.convolve(padded, window / window.sum(), "valid") + complex(*rng.normal(0, 0.025 * height, 2)))
@@ -148,12 +119,12 @@ def _strokes(hand: str, width: float, height: float, rng: Rng) -> list[Array]:
 
 
 def _drawn(hand: str, width: float, height: float, rng: Rng) -> Array:
-    return _along(_strokes(hand, width, height, rng))
+    return along(_strokes(hand, width, height, rng))
 
 
 def _drawn_digit(digit: str, hand: str, rng: Rng) -> Array:
     strokes = _strokes(hand, rng.uniform(0.3, 0.85) if digit == "1" else rng.uniform(0.55, 1), 1, rng)
-    points = _along(_hurried(strokes, 1, rng) if rng.random() < 0.6 else strokes)
+    points = along(hurried(strokes, 1, rng) if rng.random() < 0.6 else strokes)
     points.imag -= (points.imag.min() + points.imag.max()) / 2
     return np.asarray(points / np.ptp(points.imag))
 
@@ -166,3 +137,16 @@ def _drawn_sign(name: str, rng: Rng) -> Array:
         return np.concatenate([dots[0] + upper, dots[1] + lower])
     hands, width, height, middle = SIGNS[name]
     return _drawn(pick(hands, rng), rng.uniform(*width), rng.uniform(*height), rng) + 1j * rng.uniform(*middle)
+
+
+def _half(digits: Glyphs, rng: Rng) -> Array:
+    """A small 1 and 2, about a slash or a level bar."""
+    size = rng.uniform(0.4, 0.7)
+    if rng.random() < 0.7:
+        bar = _drawn(pick(SIGNS["/"].hands, rng), rng.uniform(0.4, 0.9), rng.uniform(0.8, 1.4), rng)
+        apart = complex(rng.uniform(0.22, 0.4), rng.uniform(0.22, 0.4))
+    else:
+        bar = _drawn(pick(SIGNS["-"].hands, rng), rng.uniform(0.4, 0.7), rng.uniform(0.05, 0.5), rng)
+        apart = complex(rng.uniform(0, 0.1), size / 2 + rng.uniform(0.05, 0.15))
+    one = _drawn("50 49", 0.5, 1, rng) if rng.random() < 0.7 else pick(digits["1"], rng)
+    return np.concatenate([one * size - apart, bar, pick(digits["2"], rng) * size + apart])

@@ -2,26 +2,141 @@
 
 import io
 import math
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
+from mnistnn.handwriting.networks import Ruled
 from mnistnn.nn.layers import Array
 from mnistnn.reader_training.draws import Rng, log_uniform, pick
+from mnistnn.reader_training.glyphs import Alphabet
+from mnistnn.reader_training.scenes import Ruling, Scene
+from mnistnn.reader_training.writing import Writing
 
 Canvas = tuple[int, int]
 
-_FINE = 3  # ink is drawn this many times too large, for smooth edges
+
+class View(NamedTuple):
+    """From a scene to a picture. All three are in pixels, as x + iy."""
+
+    middle: complex
+    across: complex  # one height of a digit, along the line
+    down: complex
+
+    @property
+    def size(self) -> float:
+        """The height of a digit."""
+        return (self.down / self.across).imag * abs(self.across)
+
+    def __call__(self, points: Array) -> Array:
+        return np.asarray(points.real * self.across + points.imag * self.down + self.middle)
+
+    def seen(self, writing: Writing) -> Writing:
+        return replace(writing, points=self(writing.points))
+
+    def in_scene(self, pixels: Array) -> Array:
+        turned = (pixels - self.middle) / self.across
+        down = self.down / self.across
+        y = turned.imag / down.imag
+        return np.asarray(turned.real - y * down.real + 1j * y)
 
 
-def inked(points: Array, pen: float, shape: Canvas, rng: Rng) -> Array:
-    """From 0 to 1. The points and the pen's width are in pixels."""
-    radius = max(pen * _FINE / 2, 1)
+def picture_of(scene: Scene, view: View, shape: Canvas, rng: Rng) -> Array:
+    """Dark ink on some paper in some light, as uint8."""
+    ink: Array = np.zeros(shape, np.float32)
+    for number, hand in enumerate(dict.fromkeys(writing.hand for writing in scene.writings)):
+        points = view(np.concatenate([writing.points for writing in scene.writings if writing.hand is hand]))
+        layer = inked(points, hand.pen * view.size, view.size, shape, rng)
+        ink = np.maximum(ink, layer * (log_uniform(0.5, 2, rng) if number else 1))
+    printed = np.zeros(shape, np.float32)
+    for ruling in scene.rulings:
+        printed = np.maximum(printed, ruled(ruling, view, shape, rng))
+    if rng.random() < 0.1:
+        printed += shapes(shape, view.size, _free_places(scene, view, shape, rng), rng)
+    return photographed(ink / max(ink.max(), 0.5), printed, view.size, rng)
+
+
+def clutter(shape: Canvas, alphabet: Alphabet, rng: Rng) -> Array:
+    """A picture with no writing, as uint8: part of a photo, blank paper, stains, or a heap of shapes."""
+    kind = rng.random()
+    if kind < 0.5 and alphabet.photos:
+        part = _part_of(pick(alphabet.photos, rng), shape, rng)
+        if rng.random() < 0.5:  # there are few photos, but many pairs of them
+            share = pick([np.array(rng.random()), _clouds(shape, 60, rng) > 0], rng)
+            other = _part_of(pick(alphabet.photos, rng), shape, rng)
+            part = np.asarray(share * part + (1 - share) * other, np.uint8)
+        return part
+    if kind < 0.68:
+        return _grain(shape, rng)
+    if kind < 0.8:
+        printed = blots(shape, rng)
+    else:
+        places = [complex(*place) for place in rng.uniform(0, shape[::-1], (pick([0, 1, 3, 10, 30], rng), 2))]
+        printed = shapes(shape, log_uniform(4, 30, rng), places, rng)
+    return photographed(np.zeros(shape, np.float32), printed, 20, rng)
+
+
+def _part_of(grey: Array, shape: Canvas, rng: Rng) -> Array:
+    photo = Image.fromarray(np.rot90(grey, pick(range(4), rng)))
+    down = min(log_uniform(0.3, 5, rng), photo.height / shape[0])
+    across = min(down * log_uniform(0.5, 2, rng), photo.width / shape[1])
+    left = rng.random() * max(photo.width - across * shape[1], 0)
+    top = rng.random() * max(photo.height - down * shape[0], 0)
+    box = left, top, min(left + across * shape[1], photo.width), min(top + down * shape[0], photo.height)
+    part = np.array(photo.resize(shape[::-1], box=box))
+    return pick([part, ~part], rng)
+
+
+def _grain(shape: Canvas, rng: Rng) -> Array:
+    """Blank paper from close up: a camera's noise, and the blotches that JPEG makes of it."""
+    zoom = log_uniform(0.4, 3, rng)
+    taken = round(shape[0] / zoom), round(shape[1] / zoom)
+    noise = _clouds(taken, log_uniform(1, 6, rng), rng) * rng.random() + _clouds(taken, 1, rng) * rng.random()
+    image = Image.fromarray((128 + noise * log_uniform(1, 18, rng)).clip(0, 255).astype(np.uint8))
+    return np.array(_compressed(image, rng).resize(shape[::-1], Image.Resampling.BICUBIC))
+
+
+def _compressed(image: Image.Image, rng: Rng) -> Image.Image:
+    image.save(file := io.BytesIO(), "JPEG", quality=int(rng.integers(30, 90)))
+    return Image.open(file)
+
+
+def carelessly_cut(part: Array, size: float, rng: Rng) -> Array:
+    """A picture that is cut out of a form or a photo, now and then with some of the lines or the desk around it."""
+    part = part.copy()
+    if rng.random() < 0.3:
+        paper = float(np.median(part))
+        shade = paper - (paper - part.min()) * rng.uniform(0.4, 1.4)
+        for side in rng.permutation(4)[: rng.integers(1, 4)].tolist():
+            turned = np.rot90(part, side)
+            reach = min(size * log_uniform(0.03, 0.3, rng), len(turned) / 8)
+            depth = reach + rng.normal(0, 0.03) * (np.arange(turned.shape[1]) - turned.shape[1] / 2)
+            covered = (depth - np.arange(len(turned))[:, None]).clip(0, 1)
+            darker = np.minimum(turned, shade) - turned
+            turned[:] = (turned + covered * darker).clip(0, 255)
+    return part
+
+
+def crop_around(writings: list[Writing], size: float, shape: Canvas, rng: Rng) -> tuple[slice, slice]:
+    """The rows and columns of a picture that ends close around these, which are in pixels."""
+    boxes = np.concatenate([writing.boxes() for writing in writings])
+    margins = size * rng.uniform(-0.03, pick([0.25, 0.25, 0.8, 0.8, 2.5], rng), 4)
+    left, top = (boxes[:, :2].min(axis=0) - margins[:2]).clip(0, np.array(shape[::-1]) - 2).astype(int)
+    right, bottom = (boxes[:, 2:].max(axis=0) + margins[2:] + 1).astype(int)
+    return slice(top, max(bottom, top + 2)), slice(left, max(right, left + 2))
+
+
+def inked(points: Array, pen: float, size: float, shape: Canvas, rng: Rng) -> Array:
+    """From 0 to 1. The points, the pen's width and the writing's size are in pixels."""
+    fine = 3 if size < 28 else 2 if size < 50 else 1  # ink is drawn this many times too large, for smooth edges
+    radius = max(pen * fine / 2, 1)
     rim = math.ceil(1.3 * radius)
-    height = shape[0] * _FINE + 2 * rim
-    width = shape[1] * _FINE + 2 * rim
-    x = (points.real * _FINE + rim).astype(int)
-    y = (points.imag * _FINE + rim).astype(int)
+    height = shape[0] * fine + 2 * rim
+    width = shape[1] * fine + 2 * rim
+    x = (points.real * fine + rim).astype(int)
+    y = (points.imag * fine + rim).astype(int)
     dots = np.zeros(height * width, np.uint8)
     dots[(y * width + x)[(x >= 0) & (x < width) & (y >= 0) & (y < height)]] = 255
     # The nib is an ellipse. Stamp it by shifting the whole sheet once for each of its pixels.
@@ -31,39 +146,40 @@ def inked(points: Array, pen: float, shape: Canvas, rng: Rng) -> Array:
     rows, columns = (np.hypot(nib.real * flat, nib.imag / flat) <= radius).nonzero()
     ink = np.zeros_like(dots)
     length = len(dots) - 2 * rim * (width + 1)
+    stamped = ink[:length]
     for start in (rows * width + columns).tolist():
-        np.maximum(ink[:length], dots[start : start + length], out=ink[:length])
-    fine = Image.fromarray(ink.reshape(height, width)[: -2 * rim, : -2 * rim])
-    return np.asarray(fine.reduce(_FINE), np.float32) / 255
+        np.maximum(stamped, dots[start : start + length], out=stamped)
+    large = Image.fromarray(ink.reshape(height, width)[: -2 * rim, : -2 * rim])
+    return np.asarray(large.reduce(fine), np.float32) / 255
 
 
-def ruling(shape: Canvas, size: float, middle: float, gaps: list[float], turn: float, rng: Rng) -> Array:
-    """Printed lines from 0 to 1, for writing `size` pixels high along row `middle`. Columns part at `gaps`."""
-    kind = rng.random()
-    step = size * rng.uniform(1.15, 2.4)
-    rows = np.array([middle + size * rng.uniform(0.3, 0.85)])
-    columns = np.array([])
-    if kind < 0.25:  # squared paper
-        step = size * log_uniform(0.35, 1.8, rng)
-        rows, columns = (np.arange(rng.uniform(0, step) - 40, side + 40, step) for side in shape)
-    elif kind < 0.8:  # lined paper, or a table
-        below = rng.uniform(0.3, 0.6) if rng.random() < 0.8 else rng.random()  # not everyone writes between the lines
-        rows = np.arange((middle + step * below) % step - 2 * step, shape[0] + 40, step)
-        columns = np.array(gaps if kind < 0.62 else [])
+def ruled(ruling: Ruling, view: View, shape: Canvas, rng: Rng) -> Array:
+    """The lines, from 0 to about 1. Some are heavy or double, and some rulings are worn or dotted."""
+    left, top, right, bottom = np.clip(ruling.extent, -max(shape) / view.size, max(shape) / view.size)
+    starts = np.append(ruling.columns + 1j * top, left + 1j * ruling.rows)
+    ends = np.append(ruling.columns + 1j * bottom, right + 1j * ruling.rows)
+    is_plain = ruling.kind == Ruled.SQUARES or rng.random() < 0.6
+    shake = 0 if is_plain else rng.uniform(0, 0.25)  # as when drawn by hand
+    lean = (1 + 1j) * rng.normal(0, shake, len(starts))
+    thickness = log_uniform(0.7, 2.2 if ruling.kind == Ruled.SQUARES else 4.5, rng) * max(view.size / 25, 1)
     sheet = Image.new("L", (2 * shape[1], 2 * shape[0]))
     draw = ImageDraw.Draw(sheet)
-    centre = complex(shape[1] / 2, middle)
-    spin = np.exp(1j * (turn + rng.normal(0, 0.02)))
-    far = max(shape)
-    lines = [(1j * row - far, 1j * row + 2 * far) for row in rows]
-    lines += [(column - 1j * far + rng.normal(0, 2), column + 2j * far) for column in columns]
-    thickness = round(log_uniform(0.7, 2 if kind < 0.25 else 4.5, rng))
-    for line in lines:
-        ends = [2 * (centre + (end - centre) * spin) for end in line]
-        draw.line([(end.real, end.imag) for end in ends], int(rng.integers(170, 256)), thickness)
-    darkness = rng.uniform(0.1, 0.6) if kind < 0.25 else rng.uniform(0.2, 1.4)
-    worn = (1 + pick([0, 0.1, 0.4], rng) * _clouds(shape, 3, rng)).clip(0, 1.3)
-    return np.asarray(np.asarray(sheet.reduce(2), np.float32) * worn * (darkness / 255))
+    for start, end in zip((2 * view(starts + lean)).tolist(), (2 * view(ends - lean)).tolist(), strict=True):
+        kind = 1 if is_plain else rng.random()
+        shade = int(rng.integers(170, 256))
+        for shift in [-thickness - 1, thickness + 1] if kind < 0.12 else [0]:
+            line = start.real + shift, start.imag + shift, end.real + shift, end.imag + shift
+            draw.line(line, shade, round(thickness * (2 if 0.12 < kind < 0.25 else 1)))
+    worn = (1 + pick([0, 0, 0.1, 0.4], rng) * _clouds(shape, 3, rng)).clip(0, 1.3)
+    if ruling.kind == Ruled.BORDER and rng.random() < 0.08:
+        worn = worn * (np.sin(_axes(shape, math.pi / 4)[0] * rng.uniform(1, 2.8)) > 0)
+    return np.asarray(np.asarray(sheet.reduce(2), np.float32) * worn * (ruling.darkness / 255))
+
+
+def _free_places(scene: Scene, view: View, shape: Canvas, rng: Rng) -> list[complex]:
+    written = view(np.concatenate([np.zeros(0, complex), *(writing.points[::20] for writing in scene.writings)]))
+    places = [complex(*place) for place in rng.uniform(0, shape[::-1], (3, 2))]
+    return [place for place in places if np.abs(written - place).min(initial=np.inf) > view.size]
 
 
 def shapes(shape: Canvas, size: float, places: list[complex], rng: Rng) -> Array:
@@ -90,33 +206,32 @@ def blots(shape: Canvas, rng: Rng) -> Array:
 
 
 def photographed(ink: Array, printed: Array | float, size: float, rng: Rng) -> Array:
-    """Dark ink on some paper in some light, as uint8. `size` is the height of the writing, in pixels."""
+    """As uint8. `size` is the height of the writing, in pixels."""
     shape = ink.shape[0], ink.shape[1]
-    if rng.random() < 0.2:  # drawn on a screen
+    if rng.random() < 0.19:  # drawn on a screen
         return np.asarray(255 - np.maximum(ink, printed).clip(0, 1) * rng.uniform(60, 255), np.uint8)
     if rng.random() < 0.6:  # the pressure varies
         ink = ink * (1 + rng.uniform(0.05, 0.3) * _clouds(shape, log_uniform(2, 20, rng), rng)).clip(0.3, 1.2)
-    ink = np.maximum(ink / max(ink.max(), 0.5), printed)
-    if rng.random() < 0.45:
+    ink = np.maximum(ink / max(float(ink.max()), 0.5), printed)
+    if rng.random() < 0.4:
         ink = ink + (1 - ink.clip(0, 1)) * _pattern(shape, rng) * log_uniform(0.08, 0.55, rng)
+    if rng.random() < 0.05:  # the writing on the other side shows through
+        ink = np.maximum(ink, np.roll(ink[:, ::-1], rng.integers(shape[0]), axis=0) * rng.uniform(0.05, 0.22))
     if rng.random() < 0.15:  # specks
         ink[rng.integers(shape[0], size=9), rng.integers(shape[1], size=9)] += rng.uniform(0, 0.7, 9)
     contrast = rng.uniform(0.18, 0.9)
     grey = (1 - contrast * ink) * _light(shape, rng) * rng.uniform(110, 250)
-    grey += _clouds(shape, pick([1, 1, 1.5, 2, 3, 5], rng), rng) * (contrast * log_uniform(1, 14, rng))
+    grey += _clouds(shape, pick([1, 1, 1.5, 2, 3, 5], rng), rng) * (contrast * log_uniform(1, 16, rng))
     image = Image.fromarray(grey.clip(0, 255).astype(np.uint8))
     if (flaw := rng.random()) < 0.35:
         image = image.filter(ImageFilter.GaussianBlur(rng.uniform(0.01, 0.05) * min(size, 25)))
-    elif flaw < 0.47 and size > 12:  # enlarged from too few pixels
+    elif flaw < 0.5 and size > 12:  # enlarged from too few pixels
         scale = rng.uniform(9, min(size, 17)) / size
         small = image.resize((round(shape[1] * scale), round(shape[0] * scale)), Image.Resampling.BOX)
         image = small.resize(image.size, Image.Resampling.BICUBIC)
-    elif flaw < 0.55:  # as phones and scanners do
+    elif flaw < 0.58:  # as phones and scanners do
         image = image.filter(ImageFilter.UnsharpMask(rng.uniform(1, 2.5), int(rng.integers(50, 200)), 0))
-    if rng.random() < 0.12:
-        image.save(file := io.BytesIO(), "JPEG", quality=int(rng.integers(30, 80)))
-        image = Image.open(file)
-    return np.array(image)
+    return np.array(_compressed(image, rng) if rng.random() < 0.12 else image)
 
 
 def _clouds(shape: Canvas, size: float, rng: Rng, stretch: float = 1) -> Array:
@@ -159,7 +274,8 @@ def _light(shape: Canvas, rng: Rng) -> Array:
     """Uneven, and sometimes with the edge of a shadow, a shaded column or the desk."""
     light = 1 + rng.uniform(0, 0.08) * _clouds(shape, 50, rng)
     while rng.random() < 0.22:
-        along, _ = _axes(shape, pick([0, 0.5, 1, 1.5, 2 * rng.random()], rng) * math.pi + rng.normal(0, 0.04))
+        half_turns = pick([0, 0.5, 1, 1.5, 2 * rng.random(), 2 * rng.random()], rng)
+        along, _ = _axes(shape, half_turns * math.pi + rng.normal(0, 0.04))
         edge = np.tanh((along - rng.uniform(along.min(), along.max())) / log_uniform(0.4, 10, rng))
         shade = (1 + edge) / 2
         if (kind := rng.random()) < 0.25:  # a band: the shadow of a pen, or a strip of the desk

@@ -1,162 +1,196 @@
 """The detector's examples: parts of pages at any size. It should answer only for writing of 10 to 30 pixels."""
 
+import cmath
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from mnistnn.handwriting.contrast import any_strokes
-from mnistnn.handwriting.networks import CELL, DIGIT_HEIGHT, Found
+from mnistnn.handwriting.networks import CELL, DIGIT_HEIGHT, MEASURE_NAMES, QUESTIONS, Found, Ruled
 from mnistnn.nn.layers import Array
 from mnistnn.reader_training.draws import Rng, log_uniform, pick
-from mnistnn.reader_training.framing import column_lines, cropped
 from mnistnn.reader_training.glyphs import Alphabet
-from mnistnn.reader_training.paper import Canvas, blots, inked, photographed, ruling, shapes
-from mnistnn.reader_training.texts import lone_digit_or, random_text
-from mnistnn.reader_training.writing import Hand, random_hand, write
+from mnistnn.reader_training.paper import View, carelessly_cut, clutter, crop_around, picture_of
+from mnistnn.reader_training.scenes import (
+    Ruling,
+    Scene,
+    crowded_scene,
+    lone_digit_scene,
+    practice_scene,
+    table_scene,
+    text_scene,
+)
+from mnistnn.reader_training.writing import Hand, Writing, random_hand
 
-PATCHES = [(96, 96), (96, 96), (96, 96), (64, 128), (48, 160), (32, 160), (24, 128), (16, 80), (32, 32), (56, 56)]
-UNGRADED = -1  # the class of a cell for which any answer will do
+SIDE = 96
+PATCH = SIDE, SIDE
+UNGRADED = -1  # the answer for a cell where any will do
+
+# Heights of a digit, in pixels. Between these ranges, any answer will do.
+_TOO_SMALL = 2.5, 7
+_LEGIBLE = 10, 30
+_TOO_LARGE = 38, 110
+_CORE = 0.25  # of its height: how far from a line's middle its cells lie
+
+_FOUND, _TURN, _UPRIGHT_RULE, _LEVEL_RULE = range(len(QUESTIONS))
+_CENTRES = np.arange(CELL / 2, SIDE, CELL) + 1j * np.arange(CELL / 2, SIDE, CELL)[:, None]
 
 
 class Patch(NamedTuple):
     pixels: Array
-    classes: Array  # for each cell: a `Found`, or UNGRADED
-    geometry: Array  # (3, rows, columns): the way down to the line's middle, its log height and its angle
+    answers: Array  # (questions, rows, columns)
+    measures: Array  # (measures, rows, columns); nan where there is nothing to measure
 
 
-class _Layout(NamedTuple):
-    size: float  # the height of a digit
-    turn: float  # the lines' angle
-    lean: int  # 1 if the symbols turn with their line
-    centre: complex
-    spacing: float
-    line_count: int
-    crowded: bool
+def random_patch(alphabet: Alphabet, rng: Rng) -> Patch:
+    answers = np.zeros((len(QUESTIONS), *_CENTRES.shape), int)
+    answers[_TURN] = UNGRADED
+    measures = np.full((len(MEASURE_NAMES), *_CENTRES.shape), np.nan, np.float32)
+    if rng.random() < 0.14:
+        answers[_UPRIGHT_RULE:] = pick([UNGRADED, Ruled.NOTHING], rng)
+        kept = _random_crop(rng) if rng.random() < 0.3 else np.s_[:, :]
+        return Patch(_strokes(clutter(PATCH, alphabet, rng), kept), answers, measures)
 
-
-class _Line(NamedTuple):
-    """As it was before the page was turned, about the layout's centre."""
-
-    symbols: str
-    boxes: Array
-    middle: float
-
-
-def random_patches(count: int, alphabet: Alphabet, rng: Rng) -> list[Patch]:
-    """All of one shape. Small ones teach the detector that a picture's edges can be near on every side."""
-    shape = pick(PATCHES, rng)
-    return [random_patch(alphabet, shape, rng) for _ in range(count)]
-
-
-def random_patch(alphabet: Alphabet, shape: Canvas, rng: Rng) -> Patch:
     hand = random_hand(alphabet, rng)
-    height, width = shape
-    size, turn, lean, centre, _, count, crowded = layout = _random_layout(shape, rng)
-    clouds, lines, gaps = _written(layout, width, hand, alphabet, rng)
-    written = np.concatenate(clouds)[::20]
-    places = [complex(*place) for place in rng.uniform(0, (width, height), (3, 2))]
-    free = [place for place in places if np.abs(written - place).min(initial=np.inf) > size]
-    printed = np.zeros(shape, np.float32)
-    if (extra := rng.random()) < 0.15:
-        clouds += [pick(alphabet.doodles, rng) * size * rng.uniform(0.8, 1.6) + place for place in free]
-    elif extra < 0.3:
-        printed += shapes(shape, size, free, rng)
-    elif extra < 0.6 and not count:
-        printed += blots(shape, rng)
-    if rng.random() < 0.45:
-        printed += ruling(shape, size, centre.imag, gaps or [place.real for place in places], turn * lean, rng)
-    points = np.concatenate(clouds)
-    if size > 40:  # the points would come apart, so draw it small and enlarge it
-        ink = inked(points / 2, hand.pen * size / 2, (height // 2, width // 2), rng)
-        ink = _enlarged(ink, shape, rng)
+    if rng.random() < 0.04:
+        hand = replace(hand, slope=rng.uniform(-0.7, 0.7))
+    view = _random_view(hand, rng)
+    is_crowded = view.size < 24 and rng.random() < 0.02
+    span = SIDE / view.size
+    scene = crowded_scene(span, hand, alphabet, rng) if is_crowded else _random_scene(span, hand, alphabet, rng)
+    if sum(len(writing.symbols) for writing in scene.writings) == 1:  # a lone symbol shows no line, and stands upright
+        view = view._replace(across=view.size, down=view.size * complex(rng.normal(0, 0.05), 1))
+    grey = picture_of(scene, view, PATCH, rng)
+    is_light = rng.random() < (0.4 if hand.kind == "scanned" else 0.15)
+    kept = np.s_[:, :]
+    if scene.writings and rng.random() < (0.1 if scene.others else 0.5):
+        kept = crop_around([view.seen(writing) for writing in scene.writings], view.size, PATCH, rng)
+        grey[kept] = carelessly_cut(grey[kept], view.size, rng)
+
+    patch = Patch(_strokes(~grey if is_light else grey, kept), answers, measures)
+    ink = Found.LIGHT if is_light else Found.DARK
+    for writing in scene.writings:
+        _mark_writing(patch, writing, view, Found.ILLEGIBLE if is_crowded else ink)
+    _mark_rules(patch, scene, view, kept)
+    return _turned(patch, pick([1, 1, 2, 3, 3], rng)) if rng.random() < 0.15 else patch
+
+
+def _random_view(hand: Hand, rng: Rng) -> View:
+    size = log_uniform(*pick([(_TOO_SMALL[0], _LEGIBLE[0]), *[_LEGIBLE] * 6, (_LEGIBLE[1], _TOO_LARGE[1])], rng), rng)
+    angle = hand.slope or pick([rng.normal(0, 0.03)] * 5 + [rng.normal(0, 0.12)] * 2 + [rng.uniform(-0.75, 0.75)], rng)
+    across = size * cmath.exp(1j * angle)
+    middle = complex(*rng.normal(SIDE / 2, SIDE / 7, 2))
+    return View(middle, across, across * complex(rng.normal(0, 0.05), 1))
+
+
+def _random_scene(span: float, hand: Hand, alphabet: Alphabet, rng: Rng) -> Scene:
+    kind = rng.random()
+    if kind < 0.43 or hand.slope:
+        scene = text_scene(span, span, pick([0, 0, 0.2, 0.95], rng), hand, alphabet, rng)
+    elif kind < 0.59:
+        scene = lone_digit_scene(span, span, hand, alphabet, rng)
+    elif kind < 0.65:
+        scene = practice_scene(min(span, 12), min(span, 12), hand, alphabet, rng)
     else:
-        ink = inked(points, hand.pen * size, shape, rng)
-    grey = photographed(ink, printed, size, rng)
-    if len(written) and rng.random() < 0.35:
-        extent = [[written.real.min(), written.imag.min(), written.real.max(), written.imag.max()]]
-        grey = cropped(grey, np.array(extent), size, rng)
-    light = rng.random() < 0.2
-    found = Found.ILLEGIBLE if crowded or size < 8 else Found.LIGHT if light else Found.DARK
-    classes, geometry = _cell_answers(shape, lines, layout, found)
-    return Patch(any_strokes(~grey if light else grey), classes, geometry)
+        scene = table_scene(min(span, 14), min(span, 14), hand, alphabet, rng)
+    return Scene([], [], scene.rulings) if rng.random() < 0.06 else scene
 
 
-def _random_layout(shape: Canvas, rng: Rng) -> _Layout:
-    height, width = shape
-    size = log_uniform(*pick([(2, 10), (10, 30), (10, 30), (10, 30), (10, 30), (30, 110)], rng), rng)
-    size = min(size, height * rng.uniform(0.7, 1)) if size < 30 or height < 40 else size
-    turn = rng.normal(0, 0.04) if rng.random() < 0.8 or height < 60 else rng.uniform(-0.85, 0.85)
-    lean = pick([0, 1, 1], rng)
-    centre = complex(rng.normal(width / 2, width / 12), rng.normal(height / 2, max(height - size, 9) / 7))
-    spacing = size * pick([rng.uniform(1.2, 1.7), rng.uniform(1.5, 3)], rng)
-    count = pick([0, 1, 1, 1, 1, 2, 3, 5, 5], rng)
-    if crowded := height > 60 and size < 24 and rng.random() < 0.04:
-        spacing = size * rng.uniform(0.35, 0.7)
-        count = 8
-    elif size < 8 and count > 1:
-        count *= 2
-    return _Layout(size, turn, lean, centre, spacing, count, crowded)
+def _random_crop(rng: Rng) -> tuple[slice, slice]:
+    top, left = rng.integers(SIDE // 2, size=2)
+    height, width = rng.integers(CELL, SIDE, size=2)
+    return np.s_[top : top + height, left : left + width]
 
 
-def _written(
-    layout: _Layout, width: int, hand: Hand, alphabet: Alphabet, rng: Rng
-) -> tuple[list[Array], list[_Line], list[float]]:
-    """The pen's points, the lines that they make, and where a table's columns could part."""
-    size, turn, lean, centre, spacing, count, crowded = layout
-    length = 8 if crowded else 16 if size < 8 and count > 1 else 0
-    texts = [random_text(length or pick([1, 1, 5, 8], rng), rng) for _ in range(min(count, 3))]
-    alone = 0 if length else 0.9 if width < 60 else 0.3
-    writings = [write(lone_digit_or(text, alone, rng), hand, alphabet, rng) for text in texts]
-    clouds = [np.zeros(0, np.complex64)]
-    lines = []
-    gaps = list[float]()
-    for row in range(count):
-        writing = writings[row % 3]
-        points: Array = writing.points * size
-        points += complex(rng.normal(0, 8) - points.real.max() / 2, (row - count // 2) * spacing)
-        boxes = writing.boxes(points)
-        if lean:
-            points = points * np.exp(1j * turn)
-        else:
-            middles = (boxes[:, ::2].mean(axis=1) + 1j * (row - count // 2) * spacing) * (np.exp(1j * turn) - 1)
-            points = points[: writing.ends[-1]] + middles.repeat(np.diff(writing.ends, prepend=0))
-        clouds.append(points + centre)
-        lines.append(_Line(writing.symbols, boxes, (row - count // 2) * spacing))
-        gaps = gaps or [gap + centre.real for gap in column_lines(boxes, size, rng)]
-    return clouds, lines, gaps
+def _strokes(grey: Array, kept: tuple[slice, slice]) -> Array:
+    """As for a picture that is only the `kept` part."""
+    pixels = np.zeros(PATCH, np.float32)
+    pixels[kept] = any_strokes(grey[kept])
+    return pixels
 
 
-def _cell_answers(shape: Canvas, lines: list[_Line], layout: _Layout, found: Found) -> tuple[Array, Array]:
+def _mark_writing(patch: Patch, writing: Writing, view: View, found: Found) -> None:
     """Cells on the middle of a line are its examples, those just around them are not graded, and the rest are empty."""
-    size = layout.size
-    turn = layout.turn
-    centre = layout.centre
-    y, x = (np.arange(CELL / 2, side, CELL) for side in shape)
-    cells = (x + 1j * y[:, None] - centre) * np.exp(-1j * turn)
-    classes = np.full(cells.shape, Found.NOTHING.value)
-    geometry = np.zeros((3, *cells.shape), np.float32)
-    if size > 38:
-        return classes, geometry
-    core = max(0.25 * size, CELL / 2 + 0.3)
-    for symbols, boxes, middle in lines:
-        tall = np.array([symbol not in ".,-=" for symbol in symbols])
-        if not tall.any():
-            continue
-        digits = boxes[[symbol.isdigit() for symbol in symbols]]
-        height = float(np.mean(digits[:, 3] - digits[:, 1])) + 1 if len(digits) else size
-        middle = float(digits[:, 1::2].mean()) if len(digits) else middle
-        beside = np.maximum(boxes[:, 0] - cells.real[..., None], cells.real[..., None] - boxes[:, 2])
-        down = middle - cells.imag
-        classes[(np.abs(down) < core + 3) & (beside.min(axis=2) < CELL) & (classes == Found.NOTHING)] = UNGRADED
-        on = (np.abs(down) < core) & (beside[..., tall].min(axis=2) < CELL / 2)
-        classes[on] = found if size < 8 or 10 < size < 30 else UNGRADED
-        geometry[0, on], geometry[1, on] = down[on] / math.cos(turn) / CELL, math.log(height / DIGIT_HEIGHT)
-        geometry[2, on] = turn if len(symbols) > 1 else 0
-    return classes, geometry
+    boxes = writing.boxes()
+    digits = boxes[[symbol.isdigit() for symbol in writing.symbols]]
+    height = float(np.mean(digits[:, 3] - digits[:, 1])) + writing.hand.pen if len(digits) else 1
+    middle = float((digits if len(digits) else boxes)[:, 1::2].mean())
+    pixels = height * view.size
+    if pixels > _TOO_LARGE[0]:
+        return
+    if pixels < _TOO_SMALL[1] and len(boxes) > 2:
+        found = Found.ILLEGIBLE
+
+    centres = view.in_scene(_CENTRES)
+    x = centres.real[..., None]
+    before = boxes[:, 0] - x
+    after = x - boxes[:, 2]
+    beside = np.maximum(before, after).min(axis=2)
+    beside *= view.size
+    down = (middle - centres.imag) * view.size
+    core = max(_CORE * pixels, CELL / 2 + 0.3)
+    answers = patch.answers[_FOUND]
+    off_middle = np.abs(down)
+    near = (off_middle < core + 3) & (beside < CELL)
+    near &= answers == Found.NOTHING
+    answers[near] = UNGRADED
+    on = (off_middle < core) & (beside < CELL / 2)
+    if found == Found.ILLEGIBLE:
+        answers[on] = found
+        return
+    if _LEGIBLE[0] < pixels < _LEGIBLE[1]:
+        answers[on] = found
+    if pixels > _TOO_SMALL[1]:
+        patch.answers[_TURN, on] = 0
+        angle = cmath.phase(view.across)
+        slant = writing.hand.lean - (view.down / view.across).real
+        patch.measures[0, on] = down[on] / math.cos(angle) / CELL
+        line = math.log(pixels / DIGIT_HEIGHT), angle, slant, math.log(writing.hand.width)
+        patch.measures[1:5, on] = np.array(line)[:, None]
 
 
-def _enlarged(ink: Array, shape: Canvas, rng: Rng) -> Array:
-    large = np.asarray(Image.fromarray(ink).resize(shape[::-1], Image.Resampling.BICUBIC))
-    return np.asarray(((large / max(large.max(), 0.1) - 0.4) * rng.uniform(1.5, 6) + 0.5).clip(0, 1))
+def _mark_rules(patch: Patch, scene: Scene, view: View, kept: tuple[slice, slice]) -> None:
+    in_picture = np.zeros(PATCH, bool)
+    in_picture[kept] = True
+    shown = in_picture[CELL // 2 :: CELL, CELL // 2 :: CELL]
+    for ruling in scene.rulings:
+        _mark_ruling(patch, ruling, view, shown)
+    if not _TOO_SMALL[1] < view.size < _TOO_LARGE[0] or abs(cmath.phase(view.across)) > 0.4:
+        patch.answers[_UPRIGHT_RULE:] = UNGRADED
+        patch.measures[-2:] = np.nan
+
+
+def _mark_ruling(patch: Patch, ruling: Ruling, view: View, shown: Array) -> None:
+    centres = view.in_scene(_CENTRES)
+    left, top, right, bottom = ruling.extent
+    beside = (top < centres.imag) & (centres.imag < bottom)
+    between = (left < centres.real) & (centres.real < right)
+
+    def mark(question: int, lines: Array, places: Array, within: Array) -> None:
+        distances = np.abs(lines - places[..., None])
+        nearest = lines[distances.argmin(axis=2)]
+        way = (nearest - places) * view.size / CELL
+        off_line = np.abs(way)
+        answers = patch.answers[question]
+        near = (off_line < 0.7) & within
+        near &= answers == Ruled.NOTHING
+        answers[near] = UNGRADED
+        on = (off_line < 0.55) & within
+        on &= shown
+        answers[on] = ruling.kind
+        patch.measures[question - len(QUESTIONS), on] = way[on]
+
+    if len(ruling.columns):
+        mark(_UPRIGHT_RULE, ruling.columns, centres.real, beside)
+    if len(ruling.rows):
+        mark(_LEVEL_RULE, ruling.rows, centres.imag, between)
+
+
+def _turned(patch: Patch, quarters: int) -> Patch:
+    """Of turned writing, the detector need only say that it is there, and whether it lies on its side."""
+    answers = np.rot90(patch.answers, quarters, axes=(1, 2)).copy()
+    answers[_TURN, answers[_TURN] == 0] = quarters % 2
+    answers[_UPRIGHT_RULE:] = UNGRADED
+    return Patch(np.rot90(patch.pixels, quarters), answers, np.full_like(patch.measures, np.nan))

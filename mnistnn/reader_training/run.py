@@ -1,83 +1,111 @@
 """Training the detector and the recogniser, on examples that are each generated afresh and seen once."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from mnistnn.core.files import write_whole
-from mnistnn.handwriting.networks import build_detector, build_recogniser
-from mnistnn.model.recipe import Optimizer
-from mnistnn.nn.batchnorm import EPSILON
-from mnistnn.nn.layers import Array, Rng
+from mnistnn.core.errors import MnistnnError
+from mnistnn.core.outputs import write_output
+from mnistnn.handwriting.networks import DETECTOR_OUTPUTS, RECOGNISER_OUTPUTS
+from mnistnn.images.stats import ImageStats
+from mnistnn.model import weights
+from mnistnn.model.metadata import Metadata
+from mnistnn.model.model import Model, model_in
+from mnistnn.model.recipe import Recipe
+from mnistnn.nn.descent import NetworkOptimizer
+from mnistnn.nn.layers import Array
 from mnistnn.nn.losses import Loss
-from mnistnn.nn.sequential import Sequential
-from mnistnn.parallel.threads import one_blas_thread
+from mnistnn.nn.schedules import lr_factor
+from mnistnn.parallel.threads import thread_pool
+from mnistnn.reader_training.draws import Rng
 from mnistnn.reader_training.glyphs import Alphabet
 from mnistnn.reader_training.losses import DetectorLoss, RecogniserLoss
-from mnistnn.reader_training.patches import Patch, random_patches
-from mnistnn.reader_training.strips import LabelledStrip, random_strips
-from mnistnn.training.accumulation import Accumulated
-from mnistnn.training.loop import Batch, Step, compute_gradients, train_loop
+from mnistnn.reader_training.patches import PATCH, Patch, random_patch
+from mnistnn.reader_training.strips import STRIP, LabelledStrip, random_strip
+from mnistnn.training.accumulation import add_up
+from mnistnn.training.loop import Batch, Step, compute_gradients
 from mnistnn.training.optimizer import recipe_optimizer
+from mnistnn.training.state import memory_of
 
-_BATCH = 48
-_MICRO_BATCH = 16
+SHARDS = 2  # of a batch, which are generated and learned from side by side
+_UPDATES = "updates"  # a checkpoint's count of them
+
+ShardFn = Callable[[Rng], Step]  # makes up one shard, and gives its gradients
 
 
-class TrainingConfig(NamedTuple):
-    build: Callable[[Rng], Sequential]
-    generate: Callable[[int, Alphabet, np.random.Generator], Sequence[LabelledStrip | Patch]]
+class Task(NamedTuple):
+    outputs: tuple[str, ...]
+    shape: tuple[int, int]  # of an example
+    example: Callable[[Alphabet, Rng], LabelledStrip | Patch]
     loss: Loss
-    examples: int
-    lr: float = 0.02
-    optimizer: Optimizer = Optimizer(type="muon", momentum=0.9, decay=0.02, adam_lr=0.003)
 
 
-CONFIGS = {
-    "detector": TrainingConfig(build_detector, random_patches, DetectorLoss(), 240_000),
-    "recogniser": TrainingConfig(build_recogniser, random_strips, RecogniserLoss(), 720_000),
-}
-# Each shape of patch has batch statistics of its own, which the detector comes to lean on. So it is
-# trained a little more once they have been folded into one set.
-AFTER_FOLDING = {
-    "detector": CONFIGS["detector"]._replace(
-        examples=24_000, lr=0.003, optimizer=Optimizer(type="muon", momentum=0.9, adam_lr=0.0005)
-    )
+TASKS = {
+    "detector": Task(DETECTOR_OUTPUTS, PATCH, random_patch, DetectorLoss()),
+    "recogniser": Task(RECOGNISER_OUTPUTS, STRIP, random_strip, RecogniserLoss()),
 }
 
 
-def train_network(
-    network: Sequential, config: TrainingConfig, alphabet: Alphabet, rng: np.random.Generator
+class GeneratedTraining:
+    """One network's run. Each update has a seed of its own, so a run that is resumed ends with the same weights."""
+
+    def __init__(self, recipe: Recipe, checkpoint: Path) -> None:
+        self.task = TASKS[recipe.name]
+        self.checkpoint = checkpoint
+        stats = ImageStats(self.task.shape)
+        metadata = Metadata(recipe=recipe, classes=self.task.outputs, source="generated", image_stats=stats, seed=0)
+        self.model = Model(metadata, np.random.default_rng(0))
+        self.optimizer = recipe_optimizer(self.model.network, recipe.optimizer, recipe.lr)
+        self.updates = np.zeros((), int)
+        if checkpoint.exists():
+            archive = weights.open_weights(checkpoint)
+            if model_in(archive).metadata.recipe != recipe:
+                raise MnistnnError(f"{checkpoint} is from another recipe. Delete it to start afresh.")
+            weights.read_arrays(archive, self._state())
+
+    def run(self, alphabet: Alphabet, threads: int | None = None) -> Iterator[Step]:
+        recipe = self.model.metadata.recipe
+
+        def learn(rng: Rng) -> Step:
+            examples = [self.task.example(alphabet, rng) for _ in range(recipe.batch_size // SHARDS)]
+            return compute_gradients(self.model.network, self.task.loss, as_batch(examples, recipe.batch_size), rng)
+
+        for step in descend(learn, self.optimizer, recipe, 0, threads, done=int(self.updates)):
+            self.updates += 1
+            yield step
+
+    def save_checkpoint(self) -> None:
+        write_output(self.checkpoint, weights.pack(self.checkpoint, self.model.metadata, self._state()))
+
+    def _state(self) -> dict[str, Array]:
+        return self.model.network.arrays | memory_of(self.optimizer.parts) | {_UPDATES: self.updates}
+
+
+def descend(
+    learn: ShardFn, optimizer: NetworkOptimizer, recipe: Recipe, seed: int, threads: int | None, done: int = 0
 ) -> Iterator[Step]:
-    def batches() -> Iterator[Batch]:
-        for _ in range(config.examples // _BATCH):
-            examples = config.generate(_BATCH, alphabet, rng)
-            yield Batch(np.array([example.pixels for example in examples]), np.fromiter(examples, object), 1 / _BATCH)
+    """Yields after every update. The result is the same for any number of threads."""
 
-    def schedule(seen: float) -> float:
-        return min(seen / (50 * _BATCH), 1 - seen / config.examples)
+    def seeded(update: int, shard: int) -> Step:
+        return learn(np.random.default_rng([seed, update, shard]))
 
-    with one_blas_thread:
-        optimizer = recipe_optimizer(network, config.optimizer, config.lr)
-        gradients = Accumulated(compute_gradients, _MICRO_BATCH)
-        yield from train_loop(network, config.loss, optimizer, batches(), schedule, rng, gradients)
-
-
-def folded(arrays: dict[str, Array]) -> dict[str, Array]:
-    """Trained batch normalisation only scales and shifts each map, which its filter and a bias can do as well."""
-    result = {key: array for key, array in arrays.items() if ".norm." not in key}
-    for name in [key.removesuffix(".norm.mean") for key in arrays if key.endswith(".norm.mean")]:
-        weight, bias, mean, variance = (arrays[f"{name}.norm.{key}"] for key in ("weight", "bias", "mean", "variance"))
-        gain = weight / np.sqrt(variance + EPSILON)
-        result[f"{name}.weight"] = arrays[f"{name}.weight"] * gain[:, None, None, None]
-        result[f"{name}.bias"] = bias - mean * gain
-    return result
+    assert recipe.samples
+    updates = recipe.samples // recipe.batch_size
+    with thread_pool(threads) as pool:
+        for update in range(done, updates):
+            step = add_up(pool.map(partial(seeded, update), range(SHARDS)))
+            progress = (update + 0.5) / updates
+            optimizer.step(step.gradients, lr_factor(progress, recipe.schedule.type, recipe.schedule.warmup))
+            yield step
 
 
-def save_network(network: Sequential, path: Path) -> None:
-    """In half precision, which halves the file."""
-    arrays: dict[str, Any] = {key: array.astype(np.float16) for key, array in folded(network.arrays).items()}
-    with write_whole(path) as file:
-        np.savez(file, **arrays)
+def as_batch(examples: Sequence[LabelledStrip | Patch], batch_size: int) -> Batch:
+    """Narrower examples get more paper on their right."""
+    height, width = max(example.pixels.shape for example in examples)
+    pixels = np.zeros((len(examples), height, width), np.float32)
+    for place, example in zip(pixels, examples, strict=True):
+        place[:, : example.pixels.shape[1]] = example.pixels
+    return Batch(pixels, np.fromiter(examples, object), 1 / batch_size)

@@ -1,91 +1,125 @@
 """The recogniser's examples: lines as they are cut from a page, with their symbols and boxes."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from mnistnn.handwriting.contrast import dark_strokes
-from mnistnn.handwriting.networks import DIGIT_HEIGHT, LETTER, STRIP_HEIGHT, SYMBOLS
+from mnistnn.handwriting.contrast import PAPER, dark_strokes
+from mnistnn.handwriting.networks import DIGIT_HEIGHT, FRAME, OTHER, STRIP_HEIGHT, SYMBOLS, WIDTH_CORRECTION
 from mnistnn.nn.layers import Array
-from mnistnn.reader_training.draws import Rng, pick
-from mnistnn.reader_training.framing import column_lines, cropped
+from mnistnn.reader_training.draws import Rng, log_uniform, pick
 from mnistnn.reader_training.glyphs import Alphabet
-from mnistnn.reader_training.paper import blots, inked, photographed, ruling, shapes
-from mnistnn.reader_training.texts import lone_digit_or, random_text
-from mnistnn.reader_training.writing import Hand, Writing, random_hand, write
+from mnistnn.reader_training.paper import View, carelessly_cut, clutter, crop_around, picture_of
+from mnistnn.reader_training.scenes import Scene, lone_digit_scene, practice_scene, table_scene, text_scene
+from mnistnn.reader_training.writing import Hand, Writing, random_hand
 
-STRIP = STRIP_HEIGHT, 160
+STRIP = STRIP_HEIGHT, 128
+_LETTER_REACH = 0.4 * DIGIT_HEIGHT  # where a word's letters are not known, each frame stands for a slice of it
 
 
 class LabelledStrip(NamedTuple):
+    """A word counts as one symbol, however many letters it has."""
+
     pixels: Array
     classes: list[int]  # each symbol's place in SYMBOLS
-    boxes: Array  # (symbols, 4)
-
-
-def random_strips(count: int, alphabet: Alphabet, rng: Rng) -> list[LabelledStrip]:
-    return [random_strip(alphabet, rng) for _ in range(count)]
+    marks: Array | None = None  # (symbols, 5): its box, and 1 if a space comes before it. A user's labels lack them
+    letters: Array | None = None  # (frames, 5): the same for the letter that is nearest to each frame
 
 
 def random_strip(alphabet: Alphabet, rng: Rng) -> LabelledStrip:
-    width = STRIP[1]
+    kind = rng.random()
+    if kind < 0.03:  # the detector is sometimes wrong
+        return _labelled(clutter(STRIP, alphabet, rng), [])
     hand = random_hand(alphabet, rng)
-    size = DIGIT_HEIGHT * math.exp(rng.normal(0, 0.11))
-    text = random_text(pick([1, 5, 8, 9, 10, 11], rng), rng)
-    writing = write(lone_digit_or(text, 0.06, rng), hand, alphabet, rng)
-    points, middle = _placed(writing, size, rng)
-    boxes = writing.boxes(points) + hand.pen * size / 2 * np.array([-1, -1, 1, 1])
-    seen = (boxes[:, ::2].mean(axis=1) > 0) & (boxes[:, ::2].mean(axis=1) < width)
-    gaps = column_lines(boxes, size, rng)
-    if blank := rng.random() < 0.04:  # the detector is sometimes wrong
-        points = points[:0]
-        seen = np.zeros_like(seen)
-        gaps = rng.uniform(0, width, 3).tolist()
-        middle += rng.uniform(-size, size)
-    others, printed = _surroundings(boxes, hand, size, middle, blank, alphabet, rng)
-    if blank and rng.random() < 0.25:
-        printed += blots(STRIP, rng)
-    elif rng.random() < (0.65 if len(boxes) == 1 else 0.4) or blank:
-        printed += ruling(STRIP, size, middle, gaps, 0, rng)
-    ink = inked(np.concatenate([points, *others]), hand.pen * size, STRIP, rng)
-    grey = photographed(ink, printed, size, rng)
-    if rng.random() < (0.6 if len(boxes) == 1 else 0.35):
-        grey = cropped(grey, boxes, size, rng)
-    classes = [SYMBOLS.index(symbol if symbol in SYMBOLS else LETTER) for symbol in writing.symbols]
-    return LabelledStrip(dark_strokes(grey), np.array(classes)[seen].tolist(), boxes[seen])
+    if is_prose := kind < 0.1:
+        hand = replace(hand, joins=pick([0, 0.5], rng))
+    elif kind < 0.13:
+        hand = replace(hand, slope=rng.uniform(-0.6, 0.6))
+    view = _random_view(hand, is_prose, rng)
+    width = STRIP[1] / abs(view.across)
+    height = STRIP[0] / view.size
+    if kind < 0.7:
+        words = 0.95 if is_prose else pick([0, 0, 0, 0, 0.1, 0.3], rng)
+        scene = text_scene(width, height, words, hand, alphabet, rng)
+    elif kind < 0.77:
+        scene = lone_digit_scene(width, height, hand, alphabet, rng)
+        view = view._replace(middle=view.middle + rng.uniform(-35, 35))
+    elif kind < 0.8:
+        scene = practice_scene(width, height, hand, alphabet, rng)
+    else:
+        scene = table_scene(width, height, hand, alphabet, rng)
+    if rng.random() < 0.02:  # between two lines, where only their tails and tops show
+        view = view._replace(middle=view.middle + 0.5j * pick([-1, 1], rng) * max(scene.spacing, 1.7) * view.size)
+        scene = Scene([], scene.writings, scene.rulings)
+
+    grey = picture_of(scene, view, STRIP, rng)
+    line = [view.seen(writing) for writing in scene.line]
+    if line and rng.random() < (0.6 if len(line[0].symbols) == len(line) == 1 else 0.3):
+        grey = _on_plain_paper(grey, crop_around(line, view.size, STRIP, rng), view.size, rng)
+    return _labelled(grey, line)
 
 
-def _placed(writing: Writing, size: float, rng: Rng) -> tuple[Array, float]:
-    """Its points, about level and somewhere along the strip, and the row that they run along."""
-    height, width = STRIP
-    points: Array = writing.points * size
-    if rng.random() < 0.06:  # upright digits on a steep line, sheared to make it level
-        middles = writing.boxes(points)[:, ::2].mean(axis=1).repeat(np.diff(writing.ends, prepend=0))
-        points = points[: len(middles)]
-        points.imag += rng.uniform(-0.6, 0.6) * (points.real - middles)
-    spare = width - float(points.real.max())
-    left = rng.uniform(min(spare - 12, 4), max(spare - 4, 12))
-    middle = height / 2 + rng.normal(0, 1.3)
-    points.real += left
-    points.imag += middle + rng.normal(0, 0.015) * (points.real - width / 2)
-    return points, middle
+def _random_view(hand: Hand, is_prose: bool, rng: Rng) -> View:
+    """The detector's measures of a line are never exact, and least so for words."""
+    size = DIGIT_HEIGHT * (log_uniform(0.75, 1.9, rng) if is_prose else math.exp(rng.normal(0, 0.1)))
+    stretch = hand.width ** -(WIDTH_CORRECTION * rng.uniform(0.3, 1.2)) * math.exp(rng.normal(0, 0.06))
+    slant = hand.lean * rng.uniform(0.3, 1.15) + rng.normal(0.03, 0.09)
+    across = size * complex(stretch, rng.normal(0, 0.015))
+    middle = complex(STRIP[1] / 2, STRIP[0] / 2 + rng.normal(0, 3.5 if is_prose else 1.2))
+    return View(middle, across, size * complex(slant * stretch, 1))
 
 
-def _surroundings(
-    boxes: Array, hand: Hand, size: float, middle: float, blank: bool, alphabet: Alphabet, rng: Rng
-) -> tuple[list[Array], Array]:
-    """What is not to be read: the pen's points for the lines above and below or a doodle, and printed shapes."""
-    free = [x for x in rng.uniform(0, STRIP[1], 3) if np.maximum(boxes[:, 0] - x, x - boxes[:, 2]).min() > 0.9 * size]
-    others = list[Array]()
-    printed = np.zeros(STRIP, np.float32)
-    if rng.random() < 0.2 and not blank:
-        neighbour = write(random_text(8, rng), hand, alphabet, rng).points * size
-        spacing = size * rng.uniform(1.15, 1.5)
-        others += [neighbour + complex(rng.uniform(-30, 60), middle + side * spacing) for side in (-1, 1)]
-    if free and (extra := rng.random()) < 0.4:
-        if extra < 0.17:
-            others.append(pick(alphabet.doodles, rng) * size * rng.uniform(0.8, 1.3) + complex(free[0], middle))
-        else:
-            printed += shapes(STRIP, size, [complex(free[0], middle)], rng)
-    return others, printed
+def _on_plain_paper(grey: Array, kept: tuple[slice, slice], size: float, rng: Rng) -> Array:
+    """What lies beyond a picture's edge is taken for plain paper."""
+    shades = np.sort(grey[kept], axis=None)
+    result = np.full_like(grey, shades[int(PAPER * len(shades))])
+    result[kept] = carelessly_cut(grey[kept], size, rng)
+    return result
+
+
+def _labelled(grey: Array, line: list[Writing]) -> LabelledStrip:
+    classes: list[int] = []
+    marks: list[list[float]] = []
+    letters: list[list[float]] = []
+    for writing in line:
+        boxes = writing.boxes() + writing.hand.pen * DIGIT_HEIGHT / 2 * np.array([-1, -1, 1, 1])
+        for symbol, mark in zip(writing.symbols, np.column_stack([boxes, writing.spaced]).tolist(), strict=True):
+            if not _is_in_sight(symbol, mark):
+                continue
+            if symbol == OTHER:
+                letters.append(mark.copy())
+            if symbol == OTHER and classes and SYMBOLS[classes[-1]] == OTHER and _touch(marks[-1], mark):
+                marks[-1][2] = max(marks[-1][2], mark[2])
+            else:
+                classes.append(SYMBOLS.index(symbol))
+                marks.append(mark)
+    return LabelledStrip(dark_strokes(grey), classes, np.reshape(marks, (-1, 5)), _nearest_letters(letters))
+
+
+def _is_in_sight(symbol: str, mark: list[float]) -> bool:
+    left, _, right, _, _ = mark
+    inset = min((right - left) / 2, _LETTER_REACH) if symbol == OTHER else (right - left) / 2
+    return right - inset > 0 and left + inset < STRIP[1]
+
+
+def _touch(word: list[float], letter: list[float]) -> bool:
+    """Whether they are one word. Two words need a frame between them."""
+    return not letter[4] or letter[0] - word[2] < FRAME
+
+
+def _nearest_letters(letters: list[list[float]]) -> Array:
+    x = np.arange(FRAME / 2, STRIP[1], FRAME)
+    if not letters:
+        return np.zeros((len(x), 5))
+    marks = np.array(letters)
+    before = marks[:, 0] - x[:, None]
+    after = x[:, None] - marks[:, 2]
+    nearest = marks[np.maximum(before, after).argmin(axis=1)]
+    left, _, right, _, spaced = nearest.T
+    is_word = right - left > 4 * _LETTER_REACH
+    spaced[is_word & (x - left >= _LETTER_REACH)] = 0
+    np.maximum(left, x - _LETTER_REACH, out=left, where=is_word)
+    np.minimum(right, x + _LETTER_REACH, out=right, where=is_word)
+    return np.asarray(nearest)

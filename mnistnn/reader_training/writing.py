@@ -1,69 +1,99 @@
 """One line of text in one writer's hand, as the points that the pen passes."""
 
+import cmath
 import math
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
+from mnistnn.handwriting.networks import OTHER, SYMBOLS
 from mnistnn.nn.layers import Array
 from mnistnn.reader_training.draws import Rng, log_uniform, pick
 from mnistnn.reader_training.glyphs import Alphabet, Font
+from mnistnn.reader_training.texts import ODD_CHARACTERS, ODD_SIGN
+
+_NOT_READ = re.compile(rf"[^ ·{re.escape(SYMBOLS)}]+[.,:=]?")  # a word's own punctuation is part of it
+_CLOSEST = 0.24  # between the middles of two symbols
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Hand:
     """What stays the same while one person writes. Lengths are in heights of a digit."""
 
     font: Font  # for letters, or for everything if `kind` is "print" or "font"
-    kind: str
+    kind: Literal["pen", "scanned", "font", "print"]
     pen: float  # the width of a stroke
     width: float
     slant: float
     gap: float
-    mess: float  # how far each symbol strays from its model
-    joins: float  # the probability that the pen stays down between two symbols
-    zero: float  # the size of a 0
+    mess: float = 0  # how far each symbol strays from its model
+    joins: float = 0  # the probability that the pen stays down between two symbols
+    zero: float = 1  # the size of a 0
+    slope: float = 0  # radians, of a line on which the symbols stay upright
+
+    @property
+    def lean(self) -> float:
+        """The symbols' slant, as seen along the line."""
+        return self.slant - math.tan(self.slope)
 
 
 @dataclass(frozen=True)
 class Writing:
-    symbols: str  # the text without its spaces
-    points: Array  # each symbol's in turn, then those of the strokes between symbols
-    ends: Array  # where each symbol's points end
+    symbols: str  # as they are to be read, one for each glyph
+    spaced: list[bool]  # whether a space comes before each
+    points: Array  # each glyph's in turn, then those of any other strokes
+    ends: Array  # where each glyph's points end
+    hand: Hand
 
-    def boxes(self, points: Array) -> Array:
-        """(symbols, 4): left, top, right and bottom, once the points have been moved to `points`."""
+    def boxes(self) -> Array:
+        """(symbols, 4): left, top, right and bottom."""
         starts = np.append(0, self.ends[:-1])
-        points = points[: self.ends[-1]]
+        points = self.points[: self.ends[-1]]
         edges = [end.reduceat(axis, starts) for end in (np.minimum, np.maximum) for axis in (points.real, points.imag)]
         return np.stack(edges, axis=1)
+
+    @property
+    def width(self) -> float:
+        return float(self.points[: self.ends[-1]].real.max())
+
+    def moved(self, by: complex, scale: float = 1) -> Writing:
+        return replace(self, points=self.points * scale + by)
 
 
 def random_hand(alphabet: Alphabet, rng: Rng) -> Hand:
     choice = rng.random()
-    if choice < 0.07:
-        slant = pick([0, 0, 0, 0.2], rng)
-        font = pick(alphabet.fonts, rng)
-        return Hand(
-            font, "print", log_uniform(0.01, 0.08, rng), rng.uniform(0.8, 1.2), slant, rng.uniform(0.05, 0.25), 0, 0, 1
-        )
-    kind = "scanned" if choice < 0.14 else "font" if choice < 0.18 else "pen"
-    thick = kind == "scanned"
-    pen = 0.02 if thick else log_uniform(0.035, 0.14, rng) if rng.random() < 0.9 else rng.uniform(0.12, 0.22)
-    width = math.exp(rng.normal(0, 0.1 if thick or pen > 0.12 else 0.3))
+    if choice < 0.12:
+        return printers_hand(alphabet, rng)
+    thick = choice < 0.21
+    font = pick(alphabet.letters, rng)
+    pen = 0.02 if thick else log_uniform(0.03, 0.14, rng) if rng.random() < 0.9 else rng.uniform(0.12, 0.22)
+    width = min(max(math.exp(rng.normal(0, 0.1 if thick or pen > 0.12 else 0.3)), 0.42), 1.9)
     gap = pick(
-        [rng.uniform(-0.08, 0.1), rng.uniform(0.03, 0.25), rng.uniform(0.1, 0.4), log_uniform(0.1, 0.9, rng)], rng
+        [rng.uniform(-0.08, 0.1), rng.uniform(0.03, 0.25), rng.uniform(0.1, 0.4), log_uniform(0.1, 0.8, rng)], rng
     )
     return Hand(
-        font=pick(alphabet.font_lines, rng),
-        kind=kind,
+        font=font,
+        kind="scanned" if thick else "font" if choice < 0.26 and "0" in font else "pen",
         pen=pen,
-        width=min(max(width, 0.5), 1.9),
-        slant=rng.normal(0.15, 0.22) if rng.random() < 0.88 else rng.uniform(0.4, 0.95),
-        gap=gap * width + pen / 2,
+        width=width,
+        slant=rng.normal(0.13, 0.2) if rng.random() < 0.88 else rng.uniform(0.4, 0.95),
+        gap=min(gap * width, 0.8) + pen / 2,
         mess=rng.uniform(0.3, 0.8 if thick else 1.5),
         joins=0 if thick else pick([0, 0, 0, 0.1, 0.2, 0.5], rng),
         zero=pick([1, 1, rng.uniform(0.75, 1), rng.uniform(0.5, 0.9)], rng),
+    )
+
+
+def printers_hand(alphabet: Alphabet, rng: Rng) -> Hand:
+    return Hand(
+        font=pick(alphabet.fonts, rng),
+        kind="print",
+        pen=log_uniform(0.005, 0.08, rng),
+        width=rng.uniform(0.8, 1.2),
+        slant=pick([0, 0, 0, 0.2], rng),
+        gap=rng.uniform(0.05, 0.25),
     )
 
 
@@ -73,45 +103,67 @@ def write(text: str, hand: Hand, alphabet: Alphabet, rng: Rng) -> Writing:
     links: list[Array] = []
     habits: dict[str, Array] = {}
     right = 0.0
-    middle = -1.0
-    previous = " "
-    fraction = len(text) > 2 and hand.kind == "pen" and rng.random() < 0.2
-    for place, symbol in enumerate(text):
+    middle = -math.inf
+    small = _small_digits(text, hand, rng)
+    for place, (previous, symbol) in enumerate(zip(" " + text, text, strict=False)):
         if symbol == " ":
-            right += log_uniform(0.35, 1.8, rng)
-        else:
-            if symbol not in habits or rng.random() < 0.5:
-                habits[symbol] = _glyph(symbol, hand, alphabet, rng)
-            glyph = _varied(habits[symbol], symbol, hand, rng)
-            if fraction and symbol.isdigit() and "/" in (previous, text[place + 1 : place + 2]):
-                glyph = glyph * 0.75 + (0.22j if previous == "/" else -0.22j)  # as in ¼
-            low = float(glyph.real.min())
-            high = float(glyph.real.max())
-            left = right + _gap(previous, symbol, high - low, hand, rng)
-            left = max(left, middle + 0.24 + hand.pen / 2 - (high - low) / 2)  # overlapping, but in order
-            glyph += left - low
-            if _joined(previous, symbol, hand, rng):
-                links.append(_link(glyphs[-1], glyph, previous == "0", rng))
-            elif symbol.isdigit() and hand.kind == "pen" and rng.random() < 0.12:
-                links.append(_flick(glyph, rng))
-            elif hand.kind == "pen" and rng.random() < 0.02:  # gone over twice
-                links.append(glyph[: rng.integers(len(glyph)) + 1] + complex(*rng.normal(0, 0.05, 2)))
-            glyphs.append(glyph)
-            right = left + high - low
-            middle = left + (high - low) / 2
-            right -= 0.15 * (fraction and "/" in text[place : place + 2])
-        previous = symbol
+            right += log_uniform(0.3 if hand.kind == "print" else 0.42, 1.8, rng) + 0.5 * max(hand.gap, 0)
+            continue
+        if symbol not in habits or rng.random() < 0.5:
+            habits[symbol] = _glyph(symbol, hand, alphabet, rng)
+        glyph = _varied(habits[symbol], symbol, hand, rng) * cmath.exp(-1j * hand.slope)
+        if place in small:
+            glyph = glyph * 0.7 + small[place]
+        low = float(glyph.real.min())
+        width = float(glyph.real.max()) - low
+        left = right + _gap(previous, symbol, width, hand, rng) if place else 0
+        left = max(left, middle + _CLOSEST + hand.pen / 2 - width / 2)
+        glyph += left - low
+        if _joined(previous, symbol, hand, rng):
+            links.append(_link(glyphs[-1], glyph, previous == "0", rng))
+        elif hand.kind == "pen":
+            links += _slips(glyph, symbol, rng)
+        glyphs.append(glyph)
+        right = left + width
+        middle = left + width / 2
     points = _wavy(np.concatenate(glyphs + links), hand.mess, rng)
     points.real -= hand.slant * points.imag
-    return Writing(text.replace(" ", ""), points, np.cumsum([len(glyph) for glyph in glyphs]))
+    return Writing(*_as_read(text), points, np.cumsum([len(glyph) for glyph in glyphs]), hand)
+
+
+def _as_read(text: str) -> tuple[str, list[bool]]:
+    """The right answer for each glyph, and whether a space comes before it. A label such as "No." ends in one."""
+    read = _NOT_READ.sub(lambda word: OTHER * len(word[0]), text).replace("·", ".")
+    after_label = [mark in ".,:=" and meant == OTHER for mark, meant in zip(text, read, strict=True)]
+    spaced = [True, *(mark == " " or ended for mark, ended in zip(text, after_label, strict=True))]
+    return read.replace(" ", ""), [spaced[place] for place, mark in enumerate(text) if mark != " "]
+
+
+def _small_digits(text: str, hand: Hand, rng: Rng) -> dict[int, complex]:
+    """How far up or down some digits are written small, by their places: as in ¾, or raised minutes and cents."""
+    if hand.kind != "pen":
+        return {}
+    if rng.random() < 0.3 and (fraction := re.search(r"(?<![\d/])(?!1/2)\d/\d(?![\d/])", text)):
+        return {fraction.start(): -0.25j, fraction.start() + 2: 0.25j}
+    if rng.random() < 0.04 and (ending := re.search(r"(?<=\d)[1-9]\d\b", text)):
+        return dict.fromkeys(range(*ending.span()), -1j * rng.uniform(0.15, 0.4))
+    return {}
 
 
 def _glyph(symbol: str, hand: Hand, alphabet: Alphabet, rng: Rng) -> Array:
-    if hand.kind in ("print", "font"):
+    if symbol in hand.font and (hand.kind in ("print", "font") or symbol.isalpha() or rng.random() < 0.08):
         return hand.font[symbol]
     if symbol.isdigit():
         return pick((alphabet.scanned if hand.kind == "scanned" else pick(alphabet.digits, rng))[symbol], rng)
-    return pick(alphabet.signs[symbol], rng) if symbol in alphabet.signs and rng.random() < 0.85 else hand.font[symbol]
+    return pick(alphabet.signs[ODD_SIGN if symbol in ODD_CHARACTERS else symbol], rng)
+
+
+def _slips(glyph: Array, symbol: str, rng: Rng) -> list[Array]:
+    """A hook where the pen lands or leaves, or a part that is gone over twice."""
+    kind = rng.random()
+    if kind < 0.03:
+        return [glyph[: rng.integers(len(glyph)) + 1] + complex(*rng.normal(0, 0.05, 2))]
+    return [_flick(glyph, rng)] if kind < 0.15 and symbol.isdigit() else []
 
 
 def _varied(glyph: Array, symbol: str, hand: Hand, rng: Rng) -> Array:
@@ -147,7 +199,7 @@ def _gap(previous: str, symbol: str, width: float, hand: Hand, rng: Rng) -> floa
         return min(gap, 0.3) - 0.05
     if "-" in (previous, symbol) and rng.random() < 0.15:
         return rng.uniform(-0.08, 0.03)
-    if previous in ".,:-" or symbol in ".,:-":
+    if previous in ".,:-·" or symbol in ".,:-·":
         return max(gap, 0.03) + hand.pen / 2 + 0.3 * rng.random() ** 3
     if previous in "57/(" or symbol in "/)":  # a bar or a slash often reaches over its neighbour
         return gap - 0.25 * rng.random() ** 3
@@ -156,7 +208,7 @@ def _gap(previous: str, symbol: str, width: float, hand: Hand, rng: Rng) -> floa
 
 def _joined(previous: str, symbol: str, hand: Hand, rng: Rng) -> bool:
     likely = (previous in "05" and symbol == "0") or (previous + symbol).islower()
-    return (previous + symbol).isalnum() and rng.random() < hand.joins * (4 if likely else 0.6)
+    return (previous + symbol).isalnum() and symbol != "½" and rng.random() < hand.joins * (4 if likely else 0.6)
 
 
 _STEPS = np.linspace(0, 1, 80, dtype=np.float32)
@@ -170,7 +222,6 @@ def _link(first: Array, second: Array, from_top: bool, rng: Rng) -> Array:
 
 
 def _flick(glyph: Array, rng: Rng) -> Array:
-    """A hook where the pen lands or leaves."""
     heading, curl = rng.normal(0, 0.14, 2) + 1j * rng.normal(0, 0.09, 2)
     return np.asarray(glyph[pick([0, -1], rng)] + heading * _STEPS + 0.5 * curl * _STEPS**2)
 
@@ -185,3 +236,27 @@ def _wavy(points: Array, mess: float, rng: Rng) -> Array:
         wave = np.sin((across * x + down * y) * (4.5 / length) + 9 * phase)
         points += wave * (mess * reach * complex(along, up))
     return points
+
+
+def marked(writing: Writing, rng: Rng, has_room: bool = True) -> Writing:
+    """Now and then with a ring around it, a line under it or a filler line beside it; or crossed out."""
+    kind = rng.random()
+    if kind > 0.115 or writing.hand.kind != "pen":
+        return writing
+    width = writing.width
+    steps = np.linspace(0, 1, 400)
+    if kind < 0.015 and width < 3:
+        turns = rng.uniform(2, 7) * 2 * math.pi * steps
+        scribble = width * (steps + 0.3 * np.sin(turns)) + 0.55j * np.sin(turns + rng.uniform(0, 1))
+        points = np.concatenate([writing.points, _wavy(scribble, 1.5, rng)])
+        return Writing(OTHER, [True], points, np.array([len(points)]), writing.hand)
+    if kind < 0.045 and width < 2.2:
+        turns = rng.uniform(0, 7) + rng.uniform(5.6, 7) * steps
+        stroke: Array = width / 2 + (width / 2 + rng.uniform(0.25, 0.7)) * np.cos(turns)
+        stroke = stroke + 1j * rng.uniform(0.7, 1.1) * np.sin(turns)
+    elif kind < 0.075 or not has_room:
+        stroke = (width + 0.4) * steps - 0.2 + 1j * (rng.uniform(0.58, 0.85) + rng.normal(0, 0.1) * steps)
+    else:
+        away = rng.uniform(-0.05, 0.4) + rng.uniform(1.4, 6) * steps
+        stroke = pick([-away, width + away], rng) + 1j * (rng.uniform(-0.1, 0.5) + rng.normal(0, 0.15) * steps)
+    return replace(writing, points=np.concatenate([writing.points, _wavy(stroke, 1, rng)]))

@@ -9,7 +9,7 @@ from pathlib import Path
 from mnistnn.core.data_choice import DataChoice
 from mnistnn.core.errors import MnistnnError
 from mnistnn.data.dataset import Dataset
-from mnistnn.model.model import Model, load_model
+from mnistnn.model.model import Model, load_classifier
 from mnistnn.scoring.evaluation import Evaluation, open_source, score, select_eval_set
 from mnistnn.scoring.metrics import SIGNIFICANCE, PairedTest, paired_test
 
@@ -32,7 +32,7 @@ def score_files(paths: Sequence[Path], data: DataChoice) -> list[Entry]:
     by_weights: dict[bytes, list[Entry]] = {}
     for path, entry in zip(paths, entries, strict=True):
         try:
-            entry.model = model = load_model(path)
+            entry.model = model = load_classifier(path)
             by_weights.setdefault(_digest(model), []).append(entry)
             key = data.or_else(model.metadata.source, model.metadata.labelling), model.metadata.image_stats
             datasets[key] = dataset = datasets.get(key) or open_source(model, data)

@@ -140,7 +140,9 @@ class Classifier:
         """Each feature gets the 256 levels to itself. A square number of them is laid out as a square."""
         assert self._ranges
         least, most = self._ranges
-        shares = (samples.reshape(len(samples), -1) - least) / np.where(most > least, most - least, np.inf)
+        spans = np.where(most > least, most - least, np.inf)
+        above_least = samples.reshape(len(samples), -1) - least
+        shares = above_least / spans
         levels = np.rint(255 * shares.clip(0, 1)).astype(np.uint8)
         return np.asarray(levels.reshape(len(samples), square_side(len(least)) or 1, -1))
 

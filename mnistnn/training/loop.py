@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from mnistnn.nn.layers import Array, Gradients, Layer, batch_last
+from mnistnn.nn.layers import Array, Gradients, Layer, Rng, batch_last
 from mnistnn.nn.losses import Loss
 
 
@@ -35,7 +35,7 @@ class SupportsStep(Protocol):
 GradientFn = Callable[[Layer, Loss, Batch, np.random.Generator], Step]
 
 
-def compute_gradients(network: Layer, loss: Loss, batch: Batch, rng: np.random.Generator) -> Step:
+def compute_gradients(network: Layer, loss: Loss, batch: Batch, rng: Rng) -> Step:
     outputs, backward = network.forward(batch_last(batch.inputs), rng)
     losses, d_outputs = loss.loss_and_grad(outputs, batch.labels)
     _, gradients = backward(d_outputs * batch.weight, need_dx=False)

@@ -93,6 +93,7 @@ class Training:
             recipe = load_recipe(recipe or "book")
         settings, own = split_own(settings, start.own if start else Own())
         recipe = recipe.changed(settings)
+        recipe.check_classifies(f"Recipe {recipe.name}")
         dataset = _training_data(data, pixels, recipe, start)
         rng = np.random.default_rng(seed)
         recipe = recipe.changed({"source": dataset.source})

@@ -22,7 +22,7 @@ class RuleState:
         self._live = (parts, rng)
         if self.noise:
             rng.bit_generator.state = self.noise
-            for name, array in _memory_of(parts).items():
+            for name, array in memory_of(parts).items():
                 array[...] = self.memory[name]
 
     def refresh(self) -> None:
@@ -30,10 +30,10 @@ class RuleState:
         if self._live:
             parts, rng = self._live
             self.noise = dict(rng.bit_generator.state)
-            self.memory = _memory_of(parts)
+            self.memory = memory_of(parts)
 
 
-def _memory_of(parts: list[Part]) -> dict[str, Array]:
+def memory_of(parts: list[Part]) -> dict[str, Array]:
     return {
         f"optimizer.{part.name}.{part.rows.start or 0}.{name}": array
         for part in parts

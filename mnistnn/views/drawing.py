@@ -18,6 +18,7 @@ from werkzeug.serving import BaseWSGIServer, make_server
 
 from mnistnn.core import limits
 from mnistnn.core.errors import MnistnnError
+from mnistnn.handwriting.networks import packaged_model, parted_by_job
 from mnistnn.handwriting.reading import read_counting_changes
 from mnistnn.handwriting.results import Reading, Symbol
 from mnistnn.images.changes import Changes
@@ -31,7 +32,7 @@ from mnistnn.views.pictures import paper_png, picture_url, signed_png
 
 LOOPBACK = "127.0.0.1"
 _BARS = 10
-_PREVIEW = 960, 720  # twice the drawing area
+_PREVIEW = 1920, 1440  # four times the drawing area, so that a cell can be enlarged
 _TOO_LARGE = f"The picture is larger than the limit of {limits.UPLOAD_BYTES >> 20} MiB. Use a smaller one."
 _POLICY = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
 # Flask would ask the system, and some Windows machines call a script text/plain, which browsers refuse to run.
@@ -43,8 +44,10 @@ Json = dict[str, Any]
 class _Answers:
     """What the server says about one model. A tab can outlive the server, so each answer describes the model too."""
 
-    def __init__(self, model: Model, name: str, command: str) -> None:
-        self.model = model
+    def __init__(self, given: Model | None, name: str, command: str) -> None:
+        self.given = [given] if given else []
+        # The layers that are shown are those of a model for single digits, even where the line reader answers.
+        self.model = model = next(iter(parted_by_job(self.given)[1]), None) or packaged_model()
         self.shape = model.metadata.image_stats.shape
         self.names = short_names(model.classes, 20)
         self.one_at_a_time = threading.Lock()  # a large photo needs much memory
@@ -68,7 +71,7 @@ class _Answers:
         content = _body()
         with self.one_at_a_time:
             picture = open_picture(content)
-            reading = read_counting_changes(picture, [self.model], None, Changes(), None)  # the page shows the result
+            reading = read_counting_changes(picture, self.given, None, Changes(), None)  # the page shows the result
         return self._answer(reading) | ({"preview": _preview(picture)} if "preview" in request.args else {})
 
     def activations(self) -> Json:
@@ -87,6 +90,8 @@ class _Answers:
             "model": self.about,
             "text": reading.text,
             "confidence": format_confidence(reading.confidence) if digits else None,
+            "illegible": reading.illegible,
+            "table": _table(reading),
             "digits": [self._digit(digit) for digit in digits],
             "blankBars": _bars(self.names, np.zeros(len(self.names))),
             "activations": _activations(self.model, digits[-1].image if digits else np.zeros(self.shape, np.uint8)),
@@ -102,8 +107,11 @@ class _Answers:
         }
 
 
-def make_app(model: Model, name: str, command: str = "mnistnn draw") -> Flask:
-    """`command` is what the page suggests, with its port, once the server has stopped."""
+def make_app(model: Model | None, name: str, command: str = "mnistnn draw") -> Flask:
+    """Without a model, it answers as `predict` does.
+
+    `command` is what the page suggests, with its port, once the server has stopped.
+    """
     app = Flask(__name__)
     # Another site can point a name of its own at this machine, but it then shows in the Host header.
     app.config.update(TRUSTED_HOSTS=[LOOPBACK, "localhost"], MAX_CONTENT_LENGTH=limits.UPLOAD_BYTES)
@@ -162,6 +170,15 @@ def _preview(picture: Picture) -> Json:
     """Browsers cannot show every format, nor do they all turn a picture upright as the reader does."""
     small = ImageOps.contain(picture.image, _PREVIEW) if max(picture.image.size) > max(_PREVIEW) else picture.image
     return {"url": picture_url(small, "jpeg", quality=90), "width": picture.size[0], "height": picture.size[1]}
+
+
+def _table(reading: Reading) -> list[list[Json]] | None:
+    """Only if the numbers stand in several rows and several columns."""
+    if len(reading.lines) < 2:
+        return None
+    if len({column for row in reading.table for column, cell in enumerate(row) if cell.number}) < 2:
+        return None
+    return [[{"text": cell.text, "doubtful": cell.doubtful, "box": cell.box} for cell in row] for row in reading.table]
 
 
 def _bars(names: list[str], probabilities: Array) -> list[Json]:

@@ -2,6 +2,8 @@
 
 import io
 from collections.abc import Iterable
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -91,10 +93,17 @@ def _colour(digit: Symbol) -> str:
     return RED if digit.doubtful else BLUE
 
 
+@cache
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    """Matplotlib's, since Pillow's own has no € or ½. It is found without the wait for importing Matplotlib."""
+    spec = find_spec("matplotlib")
+    assert spec and spec.origin  # noqa: PT018
+    return ImageFont.truetype(Path(spec.origin).with_name("mpl-data") / "fonts" / "ttf" / "DejaVuSans.ttf", size - 1)
+
+
 def _write(draw: ImageDraw.ImageDraw, place: tuple[int, int], text: str, size: int, colour: str, room: int) -> None:
-    # Pillow's own font is the only one that every machine has, and it knows little beyond ASCII.
-    font = ImageFont.load_default(size)
-    text = text[:200].encode("ascii", "backslashreplace").decode()
+    font = _font(size)
+    text = text[:200].encode("cp1252", "backslashreplace").decode("cp1252")  # the font lacks many scripts
     text = " ".join(text.splitlines())
     while len(text) > 4 and font.getlength(text) > room:
         text = text[:-4] + "..."

@@ -9,9 +9,8 @@ from xlsxwriter.utility import xl_col_to_name
 from mnistnn.export.workbook.cells import BLUE, WIDE, Block, Workbook, check_formula
 from mnistnn.nn.layers import Array
 
-# The row above the first step holds the starting weights.
 SHEET = "Training"
-FIRST_ROW = 6
+FIRST_ROW = 6  # of the steps. The row above holds the starting weights
 
 
 class Group(NamedTuple):

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from mnistnn.core.errors import MnistnnError, listing, suggestion
 from mnistnn.core.wording import file_name
-from mnistnn.model.model import Model, load_model
+from mnistnn.model.model import Model, load_classifier
 from mnistnn.scoring.evaluation import DataSource, as_dataset, open_source
 from mnistnn.views.context import ViewContext
 from mnistnn.views.figure import choose_fonts, plot_style
@@ -81,7 +81,7 @@ def _named_models(given: ModelSource | Sequence[ModelSource] | Mapping[str, Mode
     if not isinstance(given, Mapping):
         sources = [given] if isinstance(given, ModelSource) else given
         given = dict(zip(_names(sources), sources, strict=True))
-    return {str(name): each if isinstance(each, Model) else load_model(each) for name, each in given.items()}
+    return {str(name): each if isinstance(each, Model) else load_classifier(each) for name, each in given.items()}
 
 
 def _names(sources: Sequence[ModelSource]) -> list[str]:

@@ -24,9 +24,8 @@ from mnistnn.views.plots.common import (
 )
 
 _MOST_ROWS = 8  # up to this many filters are followed one by one
-# More pictures than the first number are set in rows of the second.
-_ONE_ROW = 7
-_COLUMNS = 5
+_ONE_ROW = 7  # pictures, at most
+_COLUMNS = 5  # where there are more
 _MOST_CLASSES = 12
 _ANSWER_WIDTH = 0.29  # of the figure
 _MOST_FOLLOWED_LAYERS = 5

@@ -8,6 +8,7 @@ export function warn(message) {
 export function showNothing({ model, blankBars, activations }, message) {
   showModel(model);
   showText("");
+  showTable(null);
   byId("message").textContent = message;
   byId("digits").replaceChildren();
   byId("boxes").replaceChildren();
@@ -17,7 +18,7 @@ export function showNothing({ model, blankBars, activations }, message) {
 
 /** `place` gives a box its place on the pad; without it, none is shown. */
 export function showAnswer(answer, place, onSelect) {
-  const { model, text, digits, activations } = answer;
+  const { model, text, table, digits, activations } = answer;
   const box = (digit) => {
     const element = document.createElement("div");
     Object.assign(element.style, place(digit.box));
@@ -28,10 +29,40 @@ export function showAnswer(answer, place, onSelect) {
     return Object.assign(element, { className: "button clipped", textContent: digit.label, onclick: () => onSelect(digit) });
   };
   showModel(model);
-  showText(text);
+  showText(table ? `${table.length} rows,\n${table[0].length} columns` : text);
   byId("boxes").replaceChildren(...(place ? digits.map(box) : []));
   byId("digits").replaceChildren(...(digits.length > 1 ? digits.map(button) : []));
   showDigit(answer, digits.at(-1), activations);
+}
+
+/** `rows` may be null. `onChoose` gets a cell that has writing in it. */
+export function showTable(rows, onChoose) {
+  byId("sheet").hidden = !rows;
+  byId("cell").hidden = byId("closeup").hidden = true;
+  document.body.classList.toggle("tabled", Boolean(rows));
+  byId("table").replaceChildren();
+  for (const cells of rows ?? []) {
+    const row = byId("table").insertRow();
+    for (const cell of cells) row.insertCell().append(...(cell.box ? [cellButton(cell, onChoose)] : []));
+  }
+}
+
+function cellButton(cell, onChoose) {
+  const button = document.createElement("button");
+  button.textContent = cell.doubtful ? `${cell.text}?` : cell.text;
+  button.classList.toggle("doubtful", cell.doubtful);
+  button.onclick = () => {
+    for (const other of byId("table").querySelectorAll("button")) other.ariaPressed = other === button;
+    onChoose(cell);
+  };
+  return button;
+}
+
+/** Marks a cell's box on the pad, and shows it enlarged. */
+export function showCell(pad, box) {
+  Object.assign(byId("cell").style, pad.place(box));
+  byId("cell").hidden = byId("closeup").hidden = false;
+  pad.enlarge(box, byId("closeup"));
 }
 
 export function showDigit(answer, digit, activations) {

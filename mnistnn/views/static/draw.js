@@ -125,15 +125,24 @@ function show(answer) {
     return display.warn(answer.error);
   }
   shown = answer;
-  if (!answer.digits.length) return showNothing("Nothing to read here");
+  if (!answer.digits.length) {
+    return showNothing(answer.illegible ? "Too small or too crowded to read" : "Nothing to read here");
+  }
   selected = answer.digits.at(-1);
   display.showAnswer(answer, pad.photo || answer.digits.length > 1 ? (box) => pad.place(box) : null, select);
+  display.showTable(answer.table, chooseCell);
   const chosen = chosenBox && answer.digits.find(({ box }) => holds(box, middleOf(chosenBox)));
   if (chosen && chosen !== selected) select(chosen);
 }
 
 const middleOf = ([left, top, right, bottom]) => [(left + right) / 2, (top + bottom) / 2];
 const holds = ([left, top, right, bottom], [x, y]) => left <= x && x <= right && top <= y && y <= bottom;
+
+function chooseCell({ box }) {
+  display.showCell(pad, box);
+  const digit = shown.digits.find((each) => holds(box, middleOf(each.box)));
+  if (digit) select(digit);
+}
 
 async function select(digit) {
   chosenBox = digit.box;

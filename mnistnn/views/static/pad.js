@@ -53,6 +53,18 @@ export class Pad {
     return this.photo?.bytes ?? bytesOf(this.canvas.toDataURL().split(",")[1]);
   }
 
+  /** Fills another canvas with a box of the picture, and what lies around it. */
+  enlarge([x0, y0, x1, y1], target) {
+    const source = this.photo?.image ?? this.canvas;
+    const detail = source.width / (this.photo ?? this.canvas).width; // a photo's preview is smaller than the photo
+    const scale = 0.6 * Math.min(target.width / (x1 - x0), target.height / (y1 - y0));
+    const context = target.getContext("2d");
+    context.reset();
+    context.translate(target.width / 2 - (scale * (x0 + x1)) / 2, target.height / 2 - (scale * (y0 + y1)) / 2);
+    context.scale(scale / detail, scale / detail);
+    context.drawImage(source, 0, 0);
+  }
+
   /** From a box in the picture's pixels to its place on the pad, as CSS. */
   place([x0, y0, x1, y1]) {
     const { scale, left, top } = this.#placement;

@@ -1,0 +1,139 @@
+"""Whole sheets as tables: their cells, their workbooks, and scanners' PDF files."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pages
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pages import SHEET
+from PIL import Image, ImageDraw, ImageFont
+
+from mnistnn import MnistnnError, read_picture
+from mnistnn.handwriting.detection import Rules
+from mnistnn.handwriting.grid import lanes, passed_over
+from mnistnn.handwriting.levelling import Levelling
+
+SUDOKU = [[cell.strip(".") for cell in row] for row in ["53..7....", "6..195...", ".98....6.", "." * 9, "4.2683.7."]]
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def cells(picture):
+    """A cell of writing that is no number is ?."""
+    return [[cell.text or "?" * cell.doubtful for cell in row] for row in read_picture(picture).table]
+
+
+@pytest.mark.parametrize("ruled", [False, True])
+@pytest.mark.parametrize("angle", [0, 4, -7])
+def test_a_sheet_gives_its_cells_in_their_places(ruled, angle, rng):
+    assert cells(pages.sheet(SHEET, rng, ruled, angle)) == SHEET
+
+
+@pytest.mark.parametrize("side", [28, 40, 55])
+def test_the_lines_of_squared_paper_part_no_cells(side, rng):
+    assert cells(pages.sheet(SHEET, rng, squares=side)) == SHEET
+
+
+@pytest.mark.parametrize("angle", [0, -5])
+def test_one_ruled_box_is_one_cell_and_empty_ones_stay(angle, rng):
+    assert cells(pages.sheet(SUDOKU, rng, ruled=True, angle=angle, box=(62, 62))) == SUDOKU
+
+
+def test_a_sheet_in_perspective(rng):
+    flat = pages.sheet(SUDOKU, rng, ruled=True, box=(70, 70))
+    corners = np.array([[0, 0.08], [-0.08, 1], [1.06, 1.1], [0.97, -0.04]]) * flat.size
+    photo = flat.transform(flat.size, Image.QUAD, corners.ravel(), Image.BILINEAR, fillcolor=(225, 222, 210))
+    assert cells(photo) == SUDOKU
+
+
+def test_a_sheet_on_its_side(rng):
+    assert cells(pages.sheet(SHEET, rng, ruled=True).transpose(Image.ROTATE_270)) == SHEET
+
+
+@pytest.mark.parametrize("ruled", [False, True])
+def test_names_and_headings_are_not_given_as_empty(ruled, rng):
+    rows = [["name", "mark", "year"], ["Anna", "12", "2024"], ["Robert", "absent", "37"], ["Mary", "", "5"]]
+    expected = [["?", "?", "?"], ["?", "12", "2024"], ["?", "?", "37"], ["?", "", "5"]]
+    assert cells(pages.sheet(rows, rng, ruled)) == expected
+
+
+def test_a_blot_in_a_box_is_marked(rng):
+    photo = pages.sheet(SHEET, rng, ruled=True).convert("RGB")
+    ImageDraw.Draw(photo).ellipse((340, 200, 420, 232), (25, 30, 70))
+    number, blot, *_ = read_picture(photo).table[1]
+    assert (number.text, number.doubtful, blot.doubtful) == ("8", False, True)
+
+
+def test_one_row_one_column_and_nothing(rng):
+    for rows in [["14", "2", "36"]], [["14"], ["2"], ["36"]]:
+        assert cells(pages.sheet(rows, rng)) == rows
+    assert cells(pages.sheet([[""]], rng, ruled=True)) == []
+
+
+def test_a_sheet_as_csv_and_as_a_workbook(cli):
+    image = Image.new("L", (1200, 330), 255)
+    for row, texts in enumerate([["007", "-2.50", "3/4", "mean"], ["12", "", "45kg", "8"]]):
+        for column, text in enumerate(texts):
+            ImageDraw.Draw(image).text((40 + 290 * column, 50 + 130 * row), text, 0, ImageFont.load_default(60))
+    image.save("=sheet.png")
+    expected = "007,-2.50,3/4,?\n12,,45?,8\n"  # digits that run into letters are doubtful
+    assert cli("predict", "=sheet.png", "--table").stdout == expected
+    assert "with 2 doubtful cells" in cli("predict", "=sheet.png", "--table", "-o", "a.csv").stderr
+    assert Path("a.csv").read_text() == expected
+
+    cli("predict", "=sheet.png", "--table", "-o", "a.xlsx")
+    sheet = openpyxl.load_workbook("a.xlsx").active
+    assert list(sheet.values) == [("007", -2.5, "3/4", "?", None, "=sheet.png"), (12, None, 45, 8, None, None)]
+    assert (sheet["F1"].data_type, sheet["B1"].number_format) == ("s", "0.00")
+    assert [cell.coordinate for row in sheet for cell in row if cell.fill.fill_type] == ["D1", "C2"]
+    pictures = {(each.anchor._from.row, each.anchor._from.col): Image.open(each.ref) for each in sheet._images}
+    assert list(pictures) == [(0, 3), (1, 2)]
+    assert read_picture(pictures[1, 2]).text == "45"
+
+
+def test_every_page_of_a_pdf_is_read(cli, rng):
+    first, second = (pages.drawing(pages.written(text, rng)[0]) for text in ("4071", "285"))
+    Path("scans").mkdir()
+    first.save("scans/scan.PDF", "pdf", save_all=True, append_images=[second], resolution=150)
+    answers = [json.loads(line) for line in cli("predict", "scans", "--json").stdout.splitlines()]
+    assert [(answer["page"], answer["text"]) for answer in answers] == [(1, "4071"), (2, "285")]
+    assert read_picture(Path("scans/scan.PDF").read_bytes()).text == "4071"
+
+
+def test_a_pdf_that_cannot_be_read_says_why():
+    with pytest.raises(MnistnnError, match="cannot be read"):
+        read_picture(b"%PDF-1.7 and no more")
+    code = "import sys; sys.modules['pypdfium2'] = None; import mnistnn; mnistnn.read_picture(b'%PDF-')"
+    assert 'pip install ".[pdf]"' in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+
+
+@given(st.floats(-0.2, 0.2), st.floats(-0.12, 0.12), st.floats(-0.01, 0.01), st.floats(-0.01, 0.01))
+def test_levelling_undoes_any_perspective(angle, shear, across, down):
+    x, y = np.meshgrid(np.arange(-12, 13, 4.0), np.arange(-9, 10, 3.0))
+    photo = 30 * np.exp(1j * angle) * (x + shear * y + 1j * y) / (1 + across * x + down * y) + 900 + 700j
+    unruled = Rules(np.zeros(0), np.zeros((0, 3)))
+    levelling = Levelling(photo.ravel(), unruled, unruled, angle + 0.03, height=30)
+    level = levelling(photo)
+    assert np.ptp(level.imag, axis=1).max() < 0.4
+    assert np.ptp(level.real, axis=0).max() < 0.4
+    np.testing.assert_allclose(levelling.on_page(level), photo)
+
+
+def test_a_title_may_cross_a_lane():
+    spans = np.array([[0, 9], [0, 2], [6, 8], [0.5, 2], [6, 9], [0, 1.5], [7, 8]])
+    (lane,) = lanes(spans[:, 0], spans[:, 1], np.array([0, 1, 1, 2, 2, 3, 3]), narrowest=0)
+    assert 2 < lane < 6
+
+
+def test_only_even_spacing_shows_an_empty_row():
+    assert passed_over([0, 2, 4.1, 10, 12]) == [0, 0, 0, 2, 0]
+    assert passed_over([0, 2, 4.1, 9, 11]) == [0] * 5
