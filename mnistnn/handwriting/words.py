@@ -146,9 +146,10 @@ def _without_rules(guesses: Guesses, line: Line, page: Page) -> Guesses:
     """A long dash that leaves the picture, or a doubtful 1 that leaves it at both ends, is a ruled line."""
     probs = guesses.probs.copy()
     inset = _AT_THE_EDGE * line.height
+    has_margin = page.height > line.height + 2 * inset  # without one, every digit touches both edges
     for place, (left, top, right, bottom) in zip(probs, guesses.boxes.tolist(), strict=True):
         is_level = right - left > line.height / 2 and (left < inset or right > page.width - inset)
-        is_upright = top < inset and bottom > page.height - inset
+        is_upright = has_margin and top < inset and bottom > page.height - inset
         for symbol, leaves in (SYMBOLS.index("-"), is_level), (SYMBOLS.index("1"), is_upright):
             if leaves and place[symbol] < SURELY:
                 place[0] += place[symbol]

@@ -21,7 +21,7 @@ _TELLING = [SYMBOLS.index(digit) for digit in "23457"]
 _MAYBE_SIDEWAYS = 0.2  # the detector's probability. It has learned that most pages are upright
 _A_NUMBER = 0.3  # they count only in a word that is so likely to be read right, as a number
 _CLEARLY = 1.5  # a page is turned if it then shows this many times as many such digits, and this many more
-_BY_CHANCE = 0.03  # of its symbols: any page of turned words shows so many
+_BY_CHANCE = 0.1  # of its symbols: a page of turned words may show so many
 
 
 class Writing:
@@ -52,8 +52,8 @@ class Writing:
 
     @property
     def may_be_upside_down(self) -> bool:
-        """Then most digits would be taken for letters, or be doubtful."""
-        doubtful = sum(word.length for word in self.words if word.guesses.probs[:, :-1].max(axis=1).min() < SURELY)
+        """Then the digits that tell would be taken for letters, or be doubtful."""
+        doubtful = sum(word.length - np.count_nonzero(word.guesses.probs[:, 1:-1] > SURELY) for word in self.words)
         return bool(doubtful > _CLEARLY * (self.evidence + 1))
 
     @property
