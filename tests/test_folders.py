@@ -34,9 +34,10 @@ def test_pictures_are_prepared_as_predict_prepares_them():
     fill("mine", "0123456789", 3)
     for name in "7/notes.txt", "7/._0.png", ".DS_Store":
         Path("mine", name).write_text("no picture")
-    data = mnistnn.load_data("mine", mnistnn.load_model().metadata.image_stats)
+    model = mnistnn.load_model()
+    data = mnistnn.load_data("mine", model.metadata.image_stats)
     predicted = {
-        (path.parent.name, mnistnn.read_picture(path).digits[0].image.tobytes())
+        (path.parent.name, mnistnn.read_picture(path, model).digits[0].image.tobytes())
         for path in Path("mine").glob("*/[0-9].png")
     }
     assert {

@@ -28,6 +28,7 @@ _RIM = 16  # and so much blank paper around a picture
 _SHORTEST = 6  # no writing fits in a picture with a shorter side
 
 _REACH = 2.6  # heights of a digit; a wider gap ends a line
+_LONG = 2.7  # heights of a digit; such a line shows its slope better than the detector can judge it
 _SIZES = 1.8  # the most by which the heights along one line differ
 _FOLLOW = 0.25  # how quickly a line may bend
 
@@ -143,7 +144,7 @@ def _search_levels(page: Page) -> tuple[Cells, Array]:
         return finest.take([]), np.zeros(0, complex)
     levels = [finest, *(_search(page, level) for level in range(first + 1, last + 1))]
     # Fine writing may not show at all from afar, so an empty page gets one closer look.
-    is_empty = not any((cells.writing > LIKELY).any() for cells in levels) and (first > 0 or page.height < 2 * _TALLEST)
+    is_empty = not any((cells.writing > LIKELY).any() for cells in levels)
     for level in range(first - 1, -2, -1):
         is_small = finest.heights < _SMALL * finest.step
         is_small &= finest.writing > SURELY
@@ -215,7 +216,7 @@ def _line(cells: Cells) -> Line:
     angle = float(weights @ cells.angle)
     offsets = middles - weights @ middles
     spread = weights @ offsets**2
-    if abs(spread) > height**2:  # a long line shows its slope better than the detector can judge it
+    if abs(spread) > (_LONG * height) ** 2 / 12:  # the variance of points spread evenly over that length
         angle = cmath.phase(spread) / 2
     slant = float(weights @ cells.slant.clip(-1.5, 1.5))
     width = math.exp(weights @ cells.log_width.clip(-1, 1))

@@ -16,11 +16,11 @@ from mnistnn.handwriting.symbols import Frames, Guesses, guesses_in, recognise
 from mnistnn.nn.layers import Array, Layer
 
 _BEYOND_DOUBT = 0.97  # the detector's probability that a line is writing
-_POW = 2
+_DETECTOR_SAY = 2  # below that, its odds count so many times: the recogniser sees symbols in any scrap
 _BESIDE = 1.0  # heights of a digit: the detector's word counts for a symbol so near
 _AT_THE_EDGE = 0.2  # heights of a digit
+_DASH = SYMBOLS.index("-")
 _CLOSE_UP = 1 / 16  # of a picture's height: the least that its only symbol takes up
-_CLOSE_UP_FOUND = 0.95  # stands in for the detector's probability
 _FILLING = 0.85  # and the most, unless the picture is plain
 _FAINTER = 0.25  # of the sure lines' contrast. What is fainter is grain, or shows through from behind
 
@@ -107,7 +107,8 @@ def _with_close_up(lines: list[Line], page: Page) -> list[Line]:
     if height < max((right - left) / 2, _CLOSE_UP * page.height):
         return lines
     middles = np.linspace(left, right, 3) + 0.5j * (top + bottom)
-    whole = Line(middles, np.full(3, _CLOSE_UP_FOUND), np.full(3, height), height, angle=0, slant=0, width=1, light=light)
+    probabilities = np.full(3, _BEYOND_DOUBT)  # so the recogniser alone decides
+    whole = Line(middles, probabilities, np.full(3, height), height, angle=0, slant=0, width=1, light=light)
     return [*lines, whole]
 
 
@@ -138,22 +139,19 @@ def _with_detectors_doubt(guesses: Guesses, line: Line) -> Guesses:
     found = (is_near.reshape(-1, len(line.middles)) * line.probabilities).max(axis=1)
     odds = np.array([_odds(max(each, LIKELY)) for each in found.tolist()]) / _odds(_BEYOND_DOUBT)
     probs = guesses.probs.copy()
-    probs[:, 1:] *= odds.clip(max=1)[:, None] ** _POW
+    probs[:, 1:] *= odds.clip(max=1)[:, None] ** _DETECTOR_SAY
     return guesses._replace(probs=probs / probs.sum(axis=1, keepdims=True))
 
 
 def _without_rules(guesses: Guesses, line: Line, page: Page) -> Guesses:
-    """A long dash that leaves the picture, or a doubtful 1 that leaves it at both ends, is a ruled line."""
+    """A long dash that leaves the picture is a ruled line, unless it is beyond doubt."""
+    left, _, right, _ = guesses.boxes.T
+    leaves = np.minimum(left, page.width - right) < _AT_THE_EDGE * line.height
+    is_long = right - left > line.height / 2
     probs = guesses.probs.copy()
-    inset = _AT_THE_EDGE * line.height
-    has_margin = page.height > line.height + 2 * inset  # without one, every digit touches both edges
-    for place, (left, top, right, bottom) in zip(probs, guesses.boxes.tolist(), strict=True):
-        is_level = right - left > line.height / 2 and (left < inset or right > page.width - inset)
-        is_upright = has_margin and top < inset and bottom > page.height - inset
-        for symbol, leaves in (SYMBOLS.index("-"), is_level), (SYMBOLS.index("1"), is_upright):
-            if leaves and place[symbol] < SURELY:
-                place[0] += place[symbol]
-                place[symbol] = 0
+    rules = leaves & is_long & (probs[:, _DASH] < _BEYOND_DOUBT)
+    probs[rules, 0] += probs[rules, _DASH]
+    probs[rules, _DASH] = 0
     return guesses._replace(probs=probs)
 
 
