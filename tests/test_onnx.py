@@ -83,7 +83,8 @@ RECIPES = ODD_RECIPES | {"tokens": {"layers": TOKENS}}
 def test_every_layer_and_option(recipe, count):
     model = random_model(**RECIPES[recipe])
     images = np.random.default_rng(1).integers(0, 256, (count, 13, 10), np.uint8)
-    assert_scores(to_onnx(model.in_float64()), images, model.scores(images), atol=1e-5)
+    expected = model.scores(images, pixels="0..255")  # noise is unlike the training images, and might be converted
+    assert_scores(to_onnx(model.in_float64()), images, expected, atol=1e-5)
 
 
 def test_the_command_writes_the_interface_and_the_class_names(cli):
