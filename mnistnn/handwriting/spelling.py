@@ -28,7 +28,6 @@ _UNOPENED = re.compile(r"(?:^|(?<=\)))[^()]*\)")
 _ODD = 0.03  # how much less likely
 _SETTLED = 0.998  # a symbol this sure stays as it is
 _CONTEXT = 16  # places on each side that have a say
-_SPELLINGS = ["", *SYMBOLS[1:]]
 
 
 def words_of(guesses: Guesses, height: float) -> list[Guesses]:
@@ -37,7 +36,7 @@ def words_of(guesses: Guesses, height: float) -> list[Guesses]:
     spaces = [" " * (space > LIKELY) for space in guesses.spaces.tolist()]
 
     def spelled(place: int, symbol: int) -> str:
-        return spaces[place] + _SPELLINGS[symbol] if symbol else ""
+        return spaces[place] + SYMBOLS[symbol] if symbol else ""
 
     parts = [spelled(place, symbol) for place, symbol in enumerate(probs.argmax(axis=1).tolist())]
     sureness = probs.max(axis=1)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -68,10 +68,9 @@ class _Block:
 
     def cells(self) -> Table:
         filled, boxes = self._in_columns()
-        usual = usual_contrast(self.page, [each.place for row in self.rows for piece in row for each in piece.symbols])
         return [
             [
-                self._cell(row[column]) if column in row else self._searched(storey, box, usual)
+                self._cell(row[column]) if column in row else self._searched(storey, box)
                 for column, box in enumerate(boxes)
             ]
             for storey, row in self._in_rows([row for row in filled if row])
@@ -130,14 +129,19 @@ class _Block:
     def _inked(self, box: Box, number: Number | None = None) -> Cell:
         return Cell(number, self.page.in_original(box), partial(self.page.close_up, box, self.levelling.height))
 
-    def _searched(self, storey: int, box: int, usual: float) -> Cell:
+    def _searched(self, storey: int, box: int) -> Cell:
         """A box in which nothing was read is empty only if it holds no ink."""
         if not (0 < box < len(self.upright) and 0 < storey < len(self.level)):
             return Cell()
         left, right = self._sides(float(self._floors(0)[storey - 1 : storey + 1].mean()))[box - 1 : box + 1]
         top, bottom = self._floors((left + right) / 2)[storey - 1 : storey + 1]
         inside = self._inner_box(left + _INSIDE, top + _INSIDE, right - _INSIDE, bottom - _INSIDE)
-        return self._inked(inside) if inside and contrast_in(self.page, inside) > _INKED * usual else Cell()
+        return self._inked(inside) if inside and contrast_in(self.page, inside) > _INKED * self._contrast else Cell()
+
+    @cached_property
+    def _contrast(self) -> float:
+        """Of the writing."""
+        return usual_contrast(self.page, [each.place for row in self.rows for piece in row for each in piece.symbols])
 
     def _inner_box(self, left: float, top: float, right: float, bottom: float) -> Box | None:
         """The largest upright box on the page that lies within a levelled one."""

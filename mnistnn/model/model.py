@@ -183,7 +183,10 @@ class Model:
 
     def in_float64(self) -> Model:
         """The same weights, computed with in double precision as a spreadsheet does."""
-        copy = Model(self.metadata, dtype=np.float64, own=self.own)
+        return self.copy(np.float64)
+
+    def copy(self, dtype: type[np.floating] = np.float32) -> Model:
+        copy = Model(self.metadata, dtype=dtype, own=self.own)
         for name, array in copy.network.arrays.items():
             array[...] = self.network.arrays[name]
         return copy

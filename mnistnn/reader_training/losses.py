@@ -18,7 +18,7 @@ from mnistnn.handwriting.networks import (
     SYMBOLS,
 )
 from mnistnn.nn.ctc import ctc
-from mnistnn.nn.layers import Array
+from mnistnn.nn.layers import Array, sigmoid
 from mnistnn.nn.losses import Loss, log_softmax, softmax
 from mnistnn.reader_training.patches import UNGRADED
 
@@ -121,4 +121,4 @@ def _huber(error: Array) -> tuple[Array, Array]:
 
 def _logistic(score: Array, target: Array) -> tuple[Array, Array]:
     """The cross-entropy of a yes or a no, and its derivative."""
-    return np.logaddexp(0, score) - target * score, (1 + np.tanh(score / 2)) / 2 - target
+    return np.logaddexp(0, score) - target * score, sigmoid(score) - target

@@ -76,9 +76,7 @@ class Teaching:
 
         samples = min(_FEWEST_SAMPLES + _SAMPLES_PER_WORD * len(self.examples), _MOST_SAMPLES)
         self.recipe = start.metadata.recipe.changed(_RECIPE | {"samples": samples}).changed(settings)
-        self.model = Model(start.metadata)
-        for name, array in self.model.network.arrays.items():
-            array[...] = start.network.arrays[name]
+        self.model = start.copy()
 
     @property
     def misread(self) -> int:
@@ -99,6 +97,7 @@ class Teaching:
             return compute_gradients(network, RecogniserLoss(), batch, None)
 
         parts = recipe_optimizer(network, self.recipe.optimizer, self.recipe.lr).parts
+        # Only the weights are updated, not batch normalisation's statistics.
         optimizer = NetworkOptimizer([part for part in parts if isinstance(part.optimizer, Optimizer)])
         yield from descend(learn, optimizer, self.recipe, seed, self.threads)
         if not all(np.isfinite(array).all() for array in network.arrays.values()):
