@@ -52,12 +52,16 @@ class Convolution(Layer):
             return total.transpose(0, 3, 1, 2)
 
         def d_input(dy: Array) -> Array:
-            # An input row fed several output rows. Collecting their gradients is a convolution
-            # too: down the rows of dy, with the filter upside down.
-            padded_dy = np.zeros((padded_height + kernel_height - 1, *dy.shape[1:]), dy.dtype)
-            padded_dy[kernel_height - 1 :: self.stride][:rows] = dy
-            upside_down = self.weight[:, :, ::-1].transpose(3, 1, 2, 0).reshape(kernel_width * channels, -1)
-            d_strips = upside_down @ _row_windows(padded_dy, kernel_height, 1)[top : top + height]
+            # An input row lay under another row of the filter for each output row that it fed. The lower
+            # the output row, the higher the filter's, so going down dy means going up the filter.
+            filter_rows = self.weight.transpose(2, 0, 3, 1).reshape(kernel_height, filters, -1)
+            upside_down = np.ascontiguousarray(filter_rows[::-1])
+            d_strips = np.empty((height, kernel_width * channels, columns * batch), dy.dtype)
+            for row, d_strip in enumerate(d_strips, top):
+                first = max((row - kernel_height) // self.stride + 1, 0)
+                fed = dy[first : row // self.stride + 1]
+                over = upside_down[kernel_height - 1 - row + first * self.stride :: self.stride][: len(fed)]
+                np.matmul(over.reshape(-1, len(d_strip)).T, fed.reshape(-1, columns * batch), out=d_strip)
             d_strips = d_strips.reshape(height, kernel_width, channels, columns, batch)
             # Each value was copied into several strips, so it gets the sum of their gradients.
             dx = np.zeros((height, channels, padded_width, batch), dy.dtype)

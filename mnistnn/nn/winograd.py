@@ -24,7 +24,7 @@ class WinogradConvolution(Convolution):
     @staticmethod
     def suits(weight: Array, padding: tuple[int, ...], stride: int, width: int) -> bool:
         filters, channels, *kernel = weight.shape
-        pays = channels >= 8 and filters >= 16 and width <= 32
+        pays = channels >= 8 and filters >= 16 and width <= max(32, channels)
         return pays and kernel == [3, 3] and stride == 1 and max(padding) <= 2
 
     def forward(self, x: Array, rng: Rng = None) -> tuple[Array, Backward]:
