@@ -13,15 +13,12 @@ import csv
 import hashlib
 import json
 import re
-import subprocess
 import sys
-import time
 from collections import defaultdict
 from itertools import product
 from pathlib import Path
-from statistics import median
 
-from measure import ENVIRONMENT, HERE, PEER_PYTHON
+from measure import HERE, PEER_PYTHON, always, race, ratio, run_once
 
 READERS = {
     "mnistnn": [sys.executable, "-m", "mnistnn", "predict", "--json"],
@@ -46,14 +43,12 @@ def sets_in(folder):
     return sets
 
 
-def read(command, rows):
-    """The answers in the rows' order, and the seconds that the whole process took."""
-    began = time.perf_counter()
-    done = subprocess.run([*command, *(row["path"] for row in rows)], capture_output=True, env=ENVIRONMENT)
-    seconds, answers = time.perf_counter() - began, [json.loads(line) for line in done.stdout.splitlines()]
-    if len(answers) != len(rows):
-        sys.exit(done.stderr.decode())
-    return answers, seconds
+def reading(command, rows):
+    return always(*command, *(row["path"] for row in rows))
+
+
+def answers_in(run):
+    return [json.loads(line) for line in run.output.splitlines()]
 
 
 def figures(rows, answers, ignored):
@@ -82,22 +77,22 @@ def main():
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--digits-only", nargs="*", default=["cheques"], metavar="SET")
     parser.add_argument("--readers", nargs="+", default=list(READERS), choices=READERS)
-    parser.add_argument("--rounds", type=int, default=3, help="of the timing")
+    parser.add_argument("--rounds", type=int, default=5, help="of the timing")
     options = parser.parse_args()
     sets = {name: rows for folder in options.folders for name, rows in sets_in(folder).items()}
     tables = {name: rows for name, rows in sets.items() if "|" in rows[0]["label"]}
-    print("| Set | Reader | Looked at | Held out | All | Given at 90% or more | Wrong of those | Process, s |")
-    print("|---|---|--:|--:|--:|--:|--:|--:|")
+    print("| Set | Reader | Looked at | Held out | All | Given at 90% or more | Wrong of those | Seconds | Ratio |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|--:|")
     for name, rows in sets.items():
         if name in tables:
             continue
-        rounds = [{reader: read(READERS[reader], rows) for reader in options.readers} for _ in range(options.rounds)]
-        for reader, (answers, _) in rounds[0].items():
-            cells = figures(rows, answers, r"\D" if name in options.digits_only else " ")
-            seconds = median(each[reader][1] for each in rounds)
-            print(f"| {name} ({len(rows)}) | {reader} | {' | '.join(cells)} | {seconds:.2f} |", flush=True)
+        results = race({reader: reading(READERS[reader], rows) for reader in options.readers}, options.rounds)
+        for reader, runs in results.items():
+            cells = figures(rows, answers_in(runs[0]), r"\D" if name in options.digits_only else " ")
+            speed = ratio(runs, results["mnistnn"]) if "mnistnn" in results.keys() - {reader} else ""
+            print(f"| {name} ({len(rows)}) | {reader} | {' | '.join(cells)} | {runs.seconds():.2f} | {speed} |")
     for name, rows in tables.items():
-        (answer,), _ = read([*READERS["mnistnn"], "--table"], rows)
+        (answer,) = answers_in(run_once(reading([*READERS["mnistnn"], "--table"], rows)(0)))
         print(f"{name}: {cells_in_place(rows[0]['label'], answer.get('table', []))}")
 
 

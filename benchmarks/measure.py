@@ -1,13 +1,18 @@
-"""Runs whole processes side by side and measures their time and memory."""
+"""Runs whole processes side by side, and compares them round by round.
+
+A shared machine speeds up and slows down from minute to minute. Runs of one round see about the same machine, so
+their ratio is much steadier than their times are.
+"""
 
 import json
 import os
+import random
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
-from statistics import mean, median
+from statistics import mean, median, quantiles
 from typing import NamedTuple
 
 HERE = Path(__file__).parent
@@ -15,16 +20,33 @@ MNISTNN = [sys.executable, "-m", "mnistnn"]
 PEER_PYTHON = HERE.parent / ".venv" / "peers" / "bin" / "python"  # for ONNX Runtime; see the Makefile
 # These two, where a machine sets them, hold OpenBLAS to slower code.
 ENVIRONMENT = {key: value for key, value in os.environ.items() if key not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
+RESAMPLES = 2000
 
 
-class Result(NamedTuple):
-    process: float  # seconds, the median
-    loop: float | None = None  # seconds, the median
-    accuracy: float | None = None  # the mean
-    megabytes: float | None = None  # the peak
+class Run(NamedTuple):
+    process: float  # seconds
+    loop: float | None  # seconds, as the process itself reports them
+    accuracy: float | None
+    megabytes: float  # at the peak
+    output: bytes
 
 
-def run_once(command, folder):
+class Runs(list):
+    """One contender's, a run for each round."""
+
+    def of(self, measure):
+        return [getattr(run, measure) for run in self]
+
+    def seconds(self, measure="process"):
+        return median(self.of(measure))
+
+    @property
+    def accuracy(self):
+        return mean(self.of("accuracy"))
+
+
+def run_once(command, folder=None):
+    command = [str(word) for word in command]
     with tempfile.TemporaryFile() as errors:
         began = time.perf_counter()
         child = subprocess.Popen(command, cwd=folder, env=ENVIRONMENT, stdout=subprocess.PIPE, stderr=errors)
@@ -33,35 +55,40 @@ def run_once(command, folder):
         seconds = time.perf_counter() - began
         if status:
             errors.seek(0)
-            sys.exit(f"{command} failed:\n{errors.read().decode()}")
+            sys.exit(f"{' '.join(command)[:200]} failed:\n{errors.read().decode()}")
     report = json.loads(output.splitlines()[0]) if output.startswith(b"{") else {}
     megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-    return Result(seconds, report.get("seconds"), report.get("performance"), megabytes)
+    return Run(seconds, report.get("seconds"), report.get("performance"), megabytes, output)
 
 
-def interleave(contenders, folder):
-    """`contenders` maps a name to a list of commands, one for each round. A round runs everyone once."""
-    runs = {name: [] for name in contenders}
-    for turn in range(max(map(len, contenders.values()))):
-        for name, commands in contenders.items():
-            if turn < len(commands):
-                runs[name].append(run_once([str(word) for word in commands[turn]], folder))
-    return {name: summarise(each) for name, each in runs.items()}
+def race(contenders, rounds, folder=None):
+    """`contenders` maps a name to a function from a seed to a command. They take turns at going first."""
+    results = {name: Runs() for name in contenders}
+    for seed in range(rounds):
+        for name in reversed(contenders) if seed % 2 else contenders:
+            results[name].append(run_once(contenders[name](seed), folder))
+    return results
 
 
-def summarise(runs):
-    columns = zip(*runs, strict=True)
-    ways = median, median, mean, max
-    return Result(*(None if None in column else way(column) for way, column in zip(ways, columns, strict=True)))
+def with_interval(values, form):
+    """Their median, and its 95% interval by the bootstrap: the medians of many random choices among them."""
+    rng = random.Random(0)
+    medians = [median(rng.choices(values, k=len(values))) for _ in range(RESAMPLES)]
+    low, *_, high = quantiles(medians, n=40)
+    return f"{median(values):{form}} ({low:{form}}–{high:{form}})"
 
 
-def ours(config, rounds, *more):
-    return [[*MNISTNN, "train", "--config", config, "--seed", n, "-o", "w.npz", "--json", *more] for n in range(rounds)]
+def ratio(theirs, own, measure="process"):
+    return with_interval([a / b for a, b in zip(theirs.of(measure), own.of(measure), strict=True)], ".2f")
 
 
-def peer(script, rounds, *more):
-    return [[sys.executable, HERE / "peers" / script, "--seed", seed, *more] for seed in range(rounds)]
+def always(*command):
+    return lambda seed: command
 
 
-def torch(config, rounds, *more):
-    return peer("torch_recipe.py", rounds, "--config", config, *more)
+def ours(config, *more):
+    return lambda seed: [*MNISTNN, "train", "--config", config, "--seed", seed, "-o", "w.npz", "--json", *more]
+
+
+def peer(script, *more):
+    return lambda seed: [sys.executable, HERE / "peers" / script, "--seed", seed, *more]

@@ -11,7 +11,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from measure import HERE, MNISTNN, PEER_PYTHON, interleave, ours, peer, run_once, torch
+from measure import HERE, MNISTNN, PEER_PYTHON, always, ours, peer, race, ratio, run_once, with_interval
 
 PAGE = HERE.parent / "docs" / "benchmarks.md"
 RECIPES = HERE / "recipes"
@@ -23,8 +23,8 @@ def make(folder, *inputs):
     subprocess.run([sys.executable, HERE / "inputs.py", *inputs], cwd=folder, check=True)
 
 
-def call(*words):
-    return [[sys.executable, HERE / "calls.py", *words]] * 3
+def call(name):
+    return always(sys.executable, HERE / "calls.py", name)
 
 
 def trained(folder, *configs):
@@ -32,10 +32,10 @@ def trained(folder, *configs):
         run_once([*MNISTNN, "train", "--config", config, "-o", f"{config}.npz"], folder)
 
 
-def pytorch(config, rounds, *more):
-    """Both of its forms, so that the faster can be taken."""
-    forms = {"float32": torch(config, rounds, *more)}
-    return forms | ({"bfloat16": torch(config, rounds, *more, "--bfloat16")} if HAS_BFLOAT16 else {})
+def pytorch(config, *more):
+    """Each of its forms that this processor has."""
+    forms = {"float32": [], "bfloat16": ["--bfloat16"]} if HAS_BFLOAT16 else {"float32": []}
+    return {form: peer("torch_recipe.py", "--config", config, *more, *flags) for form, flags in forms.items()}
 
 
 @contextmanager
@@ -50,71 +50,69 @@ def one_core_busy():
 # Each table yields its header, and then its rows.
 def commands(folder):
     yield "`--config`", "Accuracy", "Seconds", "Peer", "Accuracy", "Seconds", "Ratio"
-    races = {
-        "book": {
-            "JAX, same rule": {"": peer("jax_book.py", 5)},
-            "The book's own loop in NumPy": {"": peer("plain_loop.py", 1)},
-        },
-        "dense": {
-            "PyTorch, another recipe: 5 epochs of Adam": pytorch(RECIPES / "plain-dense.toml", 5),
-            "scikit-learn, likewise": {"": peer("sklearn_dense.py", 2)},
-            "PyTorch, same recipe": pytorch("dense", 3),
-        },
-        "fast": {
-            "PyTorch, another recipe: the record": pytorch(RECIPES / "record.toml", 5),
-            "PyTorch, same recipe": pytorch("fast", 3),
-        },
-        "accurate": {"PyTorch, same recipe": pytorch("accurate", 1)},
-    }
-    for config, peers in races.items():
-        forms = {(name, form): runs for name, each in peers.items() for form, runs in each.items()}
-        results = interleave({"ours": ours(config, 3 if config == "accurate" else 5)} | forms, folder)
-        own = results["ours"]
-        first = f"`{config}`", f"{own.accuracy:.2%}", f"{own.process:.2f}"
-        for name, each in peers.items():
-            form = min(each, key=lambda form, name=name: results[name, form].process)
-            best, label = results[name, form], name + " (bfloat16)" * (form == "bfloat16")
-            yield *first, label, f"{best.accuracy:.2%}", f"{best.process:.2f}", f"{best.process / own.process:.1f}×"
-            first = "", "", ""
+    for config, rounds, name, forms in (
+        ("book", 9, "JAX, same rule", {"float32": peer("jax_book.py")}),
+        ("book", 3, "The book's own loop in NumPy", {"float64": peer("plain_loop.py")}),
+        ("dense", 11, "PyTorch, 5 epochs of Adam", pytorch(RECIPES / "plain-dense.toml")),
+        ("dense", 5, "scikit-learn, likewise", {"float32": peer("sklearn_dense.py")}),
+        ("dense", 7, "PyTorch, same recipe", pytorch("dense")),
+        ("fast", 11, "PyTorch, the record recipe", pytorch(RECIPES / "record.toml")),
+        ("fast", 7, "PyTorch, same recipe", pytorch("fast")),
+        ("accurate", 3, "PyTorch, same recipe", pytorch("accurate")),
+    ):
+        results = race({"ours": ours(config)} | forms, rounds, folder)
+        form = min(forms, key=lambda form, results=results: results[form].seconds())
+        own, theirs = results["ours"], results[form]
+        label = f"{name} (bfloat16)" if form == "bfloat16" else name
+        yield f"`{config}`", *accuracy_and_time(own), label, *accuracy_and_time(theirs), ratio(theirs, own)
+
+
+def accuracy_and_time(runs):
+    return f"{runs.accuracy:.2%}", f"{runs.seconds():.2f}"
 
 
 def loops(folder):
     yield "Recipe", "Seconds", "PyTorch", "Ratio", *("In bfloat16", "Ratio") * HAS_BFLOAT16
-    untuned = [RECIPES / f"{name}.toml" for name in ("record", "deep-dense", "keras-convnet", "pytorch-example")]
-    for config, samples in [*((path, 30_000) for path in untuned), ("lenet5", 30_000), ("resnet", 15_000)]:
-        contenders = {"ours": ours(config, 3, "--set", f"samples={samples}")} | pytorch(config, 3, "--samples", samples)
-        own, *peers = (result.loop for result in interleave(contenders, folder).values())
-        cells = [cell for seconds in peers for cell in (f"{seconds:.2f}", f"{seconds / own:.2f}×")]
-        yield f"`{Path(config).stem}`, {samples:,} images", f"{own:.2f}", *cells
+    for config, samples in (
+        (RECIPES / "record.toml", 30_000),
+        (RECIPES / "deep-dense.toml", 30_000),
+        (RECIPES / "keras-convnet.toml", 20_000),
+        (RECIPES / "pytorch-example.toml", 10_000),
+        ("lenet5", 30_000),
+        ("resnet", 15_000),
+        ("vit", 30_000),
+    ):
+        contenders = {"ours": ours(config, "--set", f"samples={samples}")} | pytorch(config, "--samples", samples)
+        own, *peers = race(contenders, 7, folder).values()
+        cells = [cell for theirs in peers for cell in (f"{theirs.seconds('loop'):.2f}", ratio(theirs, own, "loop"))]
+        yield f"`{Path(config).stem}`, {samples:,} images", f"{own.seconds('loop'):.2f}", *cells
 
 
 def cores(folder):
-    yield "`--config`", "One core", "Two", "Ratio", "`--threads 1`, a core busy", "Default, a core busy"
-    for config, rounds in (("book", 3), ("dense", 15), ("fast", 15)):
-        contenders = {count: ours(config, rounds, "--threads", count) for count in (1, 2)}
-        one, two = (result.loop for result in interleave(contenders, folder).values())
+    yield "`--config`", "One core", "Two", "Ratio", "Ratio with one core busy", "Outside the loop"
+    for config, rounds in (("book", 7), ("dense", 15), ("fast", 15)):
+        contenders = {count: ours(config, "--threads", count) for count in (1, 2)}
+        one, two = race(contenders, rounds, folder).values()
         with one_core_busy():
-            busy = [f"{result.loop:.2f}" for result in interleave(contenders, folder).values()]
-        yield f"`{config}`", f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}×", *busy
+            when_busy = ratio(*race(contenders, 5, folder).values(), "loop")
+        outside = with_interval([1 - run.loop / run.process for run in two], ".0%")
+        seconds = [f"{runs.seconds('loop'):.2f}" for runs in (one, two)]
+        yield f"`{config}`", *seconds, ratio(one, two, "loop"), when_busy, outside
 
 
 def python(folder):
     yield "Call", "Seconds", "Peer", "Seconds", "Ratio"
-    run_once([str(word) for word in ours("fast", 1)[0]], folder)
+    run_once(ours("fast")(0), folder)
     run_once([*MNISTNN, "export", "w.npz", "-o", "w.onnx"], folder)
     make(folder, "table", "pixels")
-    races = {
-        "`Model.scores`, `fast`, 10,000 images": (
-            "inference",
-            "ONNX Runtime, its best batch size",
-            [[[PEER_PYTHON, HERE / "peers" / "onnx_runtime.py", size]] * 3 for size in (32, 128, 1000)],
-        ),
-        "`load_data`, a CSV of 60,000 rows": ("table", "`pandas.read_csv`", [call("pandas_table")]),
-    }
-    for job, (own_call, name, peer_calls) in races.items():
-        contenders = {"ours": call(own_call)} | dict(enumerate(peer_calls))
-        own, *peers = (result.loop for result in interleave(contenders, folder).values())
-        yield job, f"{own:.3f}", name, f"{min(peers):.3f}", f"{min(peers) / own:.2f}×"
+    batch_sizes = {size: always(PEER_PYTHON, HERE / "peers" / "onnx_runtime.py", size) for size in (32, 128, 1000)}
+    for job, own_call, name, forms in (
+        ("`Model.scores`, `fast`, 10,000 images", "inference", "ONNX Runtime, its best batch size", batch_sizes),
+        ("`load_data`, a CSV of 60,000 rows", "table", "`pandas.read_csv`", {"pandas": call("pandas_table")}),
+    ):
+        own, *peers = race({"ours": call(own_call)} | forms, 7, folder).values()
+        best = min(peers, key=lambda runs: runs.seconds("loop"))
+        yield job, f"{own.seconds('loop'):.3f}", name, f"{best.seconds('loop'):.3f}", ratio(best, own, "loop")
 
 
 def features(folder):
@@ -136,33 +134,28 @@ def features(folder):
         ("train --config fast --data tenfold -o w.npz", ", 600,000 images"),
     ):
         expanded = [name for word in words.split() for name in sorted(Path(folder).glob(word)) or [word]]
-        (result,) = interleave({words: [[*MNISTNN, *expanded]] * (1 if "tenfold" in words else 3)}, folder).values()
-        yield f"`{words}`{remark}", f"{result.process:.2f}", f"{result.megabytes:.0f}"
+        (runs,) = race({words: always(*MNISTNN, *expanded)}, 3, folder).values()
+        yield f"`{words}`{remark}", f"{runs.seconds():.2f}", f"{max(runs.of('megabytes')):.0f}"
 
 
 def lessons(folder):
-    yield "`train --config …`", "Seeds", "Accuracy", "Seconds"
-    for words, seeds in (
-        ("lines", 5),
-        ("learned-filters", 5),
-        ("learned-filters --classes all --hidden 32", 5),
-    ):
-        config, *more = words.split()
-        (result,) = interleave({words: ours(config, seeds, *more)}, folder).values()
-        yield f"`{words}`", str(seeds), f"{result.accuracy:.2%}", f"{result.process:.3g}"
+    yield "`train --config …`", "Accuracy", "Seconds"
+    for words in ("lines", "learned-filters", "learned-filters --classes all --hidden 32"):
+        (runs,) = race({words: ours(*words.split())}, 5, folder).values()
+        yield f"`{words}`", *accuracy_and_time(runs)
 
 
 def long(folder):
     yield "`--config`", "Accuracy, seed by seed", "Minutes"
-    for config, seeds in (("resnet", 3), ("fashion", 1), ("fashion-resnet", 1)):
-        runs = [run_once(list(map(str, words)), folder) for words in ours(config, seeds)]
-        accuracies, minutes = zip(*((f"{run.accuracy:.2%}", f"{run.process / 60:.1f}") for run in runs), strict=True)
-        yield f"`{config}`", ", ".join(accuracies), ", ".join(minutes)
+    for config, seeds in (("vit", 3), ("resnet", 1), ("fashion", 1), ("fashion-resnet", 1)):
+        (runs,) = race({config: ours(config)}, seeds, folder).values()
+        yield f"`{config}`", ", ".join(f"{run.accuracy:.2%}" for run in runs), f"{runs.seconds() / 60:.1f}"
 
 
 def markdown(header, *rows):
     rule = [
-        "--:" if all(re.fullmatch(r"[\d.%×]*", cell) for cell in cells) else "---" for cells in zip(*rows, strict=True)
+        "--:" if all(re.fullmatch(r"[\d.% (–)]*", cell) for cell in cells) else "---"
+        for cells in zip(*rows, strict=True)
     ]
     return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
 

@@ -24,8 +24,42 @@ class Residual(nn.Sequential):
         return x + super().forward(x)
 
 
+class Patches(nn.Module):
+    """Gives tokens as (batch, tokens, features)."""
+
+    def __init__(self, size, units):
+        super().__init__()
+        self.size = size
+        self.dense = nn.Linear(size * size, units, bias=False)
+        self.positions = nn.Parameter(torch.randn(1, (28 // size) ** 2, units) * units**-0.5)
+
+    def forward(self, x):
+        squares = x.unfold(2, self.size, self.size).unfold(3, self.size, self.size)
+        return self.dense(squares.reshape(len(x), -1, self.size**2)) + self.positions
+
+
+class Attention(nn.Module):
+    def __init__(self, features, heads):
+        super().__init__()
+        self.heads = heads
+        self.query_key_value = nn.Linear(features, 3 * features, bias=False)
+        self.output = nn.Linear(features, features, bias=False)
+
+    def forward(self, x):
+        q, k, v = self.query_key_value(x).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        return self.output(functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
+
+
 def modules_for(layer, x):
     match layer:
+        case spec.Patches():
+            return [Patches(layer.size, layer.units)]
+        case spec.Attention():
+            return [Attention(x.shape[-1], layer.heads)]
+        case spec.LayerNorm():
+            return [nn.LayerNorm(x.shape[-1])]
+        case spec.Dense() if x.ndim == 3 and layer.units:
+            return [nn.Linear(x.shape[-1], layer.units)]
         case spec.Conv():
             return [nn.Conv2d(x.shape[1], layer.filters, layer.kernel, layer.stride, layer.padding, bias=layer.bias)]
         case spec.Dense():
@@ -40,7 +74,7 @@ def modules_for(layer, x):
             return [Residual(*sequence(layer.layers, x))]
         case spec.Dropout():
             return [nn.Dropout(layer.rate)]
-    return [{"relu": nn.ReLU(inplace=True), "sigmoid": nn.Sigmoid(), "tanh": nn.Tanh()}[layer.kind]]
+    return [{"relu": nn.ReLU(inplace=True), "sigmoid": nn.Sigmoid(), "tanh": nn.Tanh(), "gelu": nn.GELU()}[layer.kind]]
 
 
 def sequence(specs, x):
@@ -91,7 +125,7 @@ def make_optimizers(network, recipe):
     settings, parameters = recipe.optimizer, list(network.parameters())
     if settings.type == "sgd":
         return [torch.optim.SGD(parameters, recipe.lr, settings.momentum, weight_decay=settings.decay, fused=True)]
-    hidden = [each for each in parameters[:-2] if each.ndim > 1 and settings.type == "muon"]
+    hidden = [each for each in parameters[:-2] if each.ndim in (2, 4) and settings.type == "muon"]
     rest = [each for each in parameters if not any(each is other for other in hidden)]
     rate, betas = settings.adam_lr if hidden else recipe.lr, (settings.momentum, settings.beta2)
     adam = torch.optim.AdamW(rest, rate, betas, weight_decay=settings.decay, fused=True)
