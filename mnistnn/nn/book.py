@@ -11,7 +11,7 @@ so we can leave it alone for a while and still know what it would say:
 
     (W + d₁x₁ᵀ + d₂x₂ᵀ) x₃  =  W x₃ + (x₃·x₁) d₁ + (x₃·x₂) d₂
 
-The same goes for V. So with a block's images as the rows of X, the whole rule becomes six matrix
+The same goes for V. So with a block's images as the rows of X, the whole rule becomes a few matrix
 equations, which `solve_block` solves. This is no mini-batch: every image meets the weights as the
 image before left them.
 """
@@ -23,7 +23,7 @@ from numpy.typing import DTypeLike
 
 from mnistnn.nn.layers import Array, sigmoid
 
-BLOCK = 32  # a larger block needs more rounds to settle; a smaller one, more NumPy calls for each image
+BLOCK = 48  # a larger block needs more rounds to settle; a smaller one, more NumPy calls for each image
 _SETTLED = 4000  # the movement that counts as none, in units of the float type's precision
 LOW = 0.01  # the targets for a wrong class and for the right one, since a sigmoid never gives 0 or 1
 HIGH = 0.99
@@ -69,33 +69,41 @@ def solve_block(XW: Array, XX: Array, V: Array, T: Array, rate: float) -> tuple[
     D and G stand on both sides of the equations, but a row depends only on the rows above it. So we
     guess zeros and repeat: after k rounds the first k rows are exact, and all settle in about five.
     """
-    before = _before(len(T), V.dtype)
-    XX = before * XX
-    H = np.ones((len(T), V.shape[1]), V.dtype)  # the last column stays the constant
-    D = 0 * XW
-    G = 0 * T
-    E = 0 * T
-    tolerance = (_SETTLED * np.finfo(V.dtype).eps) ** 2
-    for _ in range(len(T)):
-        old_D = D
-        old_E = E
+    images, classes = T.shape
+    # V with its changes so far is V + GᵀH. That is one product, [I; G]ᵀ [V; H], of two stacks of rows.
+    IG = np.eye(classes + images, classes, dtype=V.dtype)
+    VH = np.empty((classes + images, V.shape[1]), V.dtype)
+    VH[:classes] = V
+    G = IG[classes:]
+    H = VH[classes:]
+    met = _rows_met(images, classes, V.dtype)
+    XX = met[:, classes:] * XX
+    XW = np.hstack([XW, np.full((images, 1), np.inf, V.dtype)])  # the constant in h is a unit that is always on
 
-        H[:, :-1] = h = sigmoid(XW + XX @ D)
-        Y = sigmoid(H @ V.T + before * (H @ H.copy().T) @ G)  # NumPy has a slower way for H @ H.T
+    sums = XW
+    old_D = old_E = np.zeros((), V.dtype)
+    tolerance = (_SETTLED * np.finfo(V.dtype).eps) ** 2
+    for _ in range(images):
+        H[:] = sigmoid(sums)
+        Y = sigmoid(met * (H @ VH.T) @ IG)
         E = T - Y
-        G = rate * E * Y * (1 - Y)
-        R = E @ V[:, :-1] + before * (E @ G.T) @ h
-        D = rate * R * h * (1 - h)
+        G[:] = rate * E * Y * (1 - Y)
+        D = rate * met * (E @ IG.T) @ VH  # so far, rate · r
+        D *= H * (1 - H)
 
         if _squared_distance(old_E, E) < tolerance and _squared_distance(old_D, D) < tolerance:
             break
-    return D, E, G.T @ H
+        old_D = D
+        old_E = E
+        sums = XX @ D
+        sums += XW
+    return D[:, :-1], E, G.T @ H
 
 
 @cache
-def _before(count: int, dtype: np.dtype) -> Array:
-    """Ones below the diagonal: it keeps, for each image, only the images before it."""
-    return np.tri(count, k=-1, dtype=dtype)
+def _rows_met(images: int, classes: int, dtype: np.dtype) -> Array:
+    """A row for each image, with ones for the stacks' rows that it meets: V's, and those of the images before it."""
+    return np.tri(images, classes + images, k=classes - 1, dtype=dtype)
 
 
 def _squared_distance(old: Array, new: Array) -> float:
