@@ -22,15 +22,18 @@ class LayerNorm(Layer):
         def mean(values: Array) -> Array:
             return np.asarray(values.mean(axis=1 if x.ndim == 4 else 0, keepdims=True))
 
-        centred = x - mean(x)
-        deviation = np.sqrt(mean(centred * centred) + EPSILON)
-        normal = centred / deviation
-        y = normal * per_channel(self.weight, x) + per_channel(self.bias, x)
+        normal = x - mean(x)
+        deviation = np.sqrt(mean(normal * normal) + EPSILON)
+        normal *= 1 / deviation
+        y = normal * per_channel(self.weight, x)
+        y += per_channel(self.bias, x)
 
         def d_input(dy: Array) -> Array:
             # Shifting or stretching all of x changes nothing, so those two parts of the gradient are taken out.
             d_normal = dy * per_channel(self.weight, x)
-            dx: Array = (d_normal - mean(d_normal) - normal * mean(d_normal * normal)) / deviation
+            dx: Array = d_normal - mean(d_normal)
+            dx -= normal * mean(d_normal * normal)
+            dx *= 1 / deviation
             return dx
 
         return y, self.derivatives(dx=d_input, weight=lambda dy: channel_sums(dy * normal), bias=channel_sums)

@@ -148,7 +148,7 @@ class Bias(Layer):
 
 class ReLU(Layer):
     def forward(self, x: Array, rng: Rng = None) -> tuple[Array, Backward]:
-        y = np.maximum(x, 0)
+        y = np.maximum(x, np.zeros(x.shape[1:], x.dtype))  # NumPy takes twice as long with a plain 0
         return y, self.derivatives(dx=lambda dy: dy * (y > 0))
 
     def describe(self) -> str:
@@ -182,12 +182,18 @@ class GELU(Layer):
     BEND = 0.044715
 
     def forward(self, x: Array, rng: Rng = None) -> tuple[Array, Backward]:
-        squares = x * x
-        gate = sigmoid(x * (2 * self.STEEPNESS + 2 * self.STEEPNESS * self.BEND * squares))
+        # The gate is (tanh(STEEPNESS * (x + BEND * x³)) + 1) / 2. Worked out in place, it stays in the cache.
+        gate = x * x
+        gate *= self.STEEPNESS * self.BEND
+        gate += self.STEEPNESS
+        gate *= x
+        np.tanh(gate, out=gate)
+        gate += 1
+        gate *= 0.5
         y = x * gate
 
         def d_input(dy: Array) -> Array:
-            inner_slope = 2 * self.STEEPNESS + 6 * self.STEEPNESS * self.BEND * squares
+            inner_slope = 2 * self.STEEPNESS + 6 * self.STEEPNESS * self.BEND * x * x
             dx: Array = dy * (gate + y * (1 - gate) * inner_slope)
             return dx
 
