@@ -1,10 +1,12 @@
 """Makes the benchmark's input files in the current folder. Usage: inputs.py NAME..."""
 
+import io
 import struct
 import sys
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet
 from PIL import Image
 
 import mnistnn
@@ -51,6 +53,49 @@ def small():
         Image.fromarray(~image).resize((64, 64), Image.Resampling.BICUBIC).save(f"small/{index}.png")
 
 
+def named():
+    """Ten thousand of the data set's own images as files, labelled both by their names and by a table."""
+    Path("named").mkdir()
+    names = [f"{index}_{label}.png" for index, label in enumerate(data.test.labels)]
+    for name, image in zip(names, data.test.images, strict=True):
+        Image.fromarray(image).save(f"named/{name}")
+    rows = [f"{name},{label}" for name, label in zip(names, data.test.labels, strict=True)]
+    Path("named.csv").write_text("\n".join(["file,label", *rows]))
+
+
+def parquet():
+    """As Hugging Face stores pictures."""
+    images = []
+    for image in data.test.images:
+        Image.fromarray(image).save(file := io.BytesIO(), "PNG")
+        images.append({"bytes": file.getvalue()})
+    pyarrow.parquet.write_table(pyarrow.table({"image": images, "label": data.test.labels}), "test.parquet")
+
+
+def sheets():
+    """A ruled table of 20 × 8 numbers on A4 at 300 dots to the inch, and a PDF of ten such pages."""
+    ink = np.zeros((20 * 40 + 1, 8 * 72 + 1), np.uint8)
+    for index in range(20 * 8):
+        top, left = index // 8 * 40 + 6, index % 8 * 72 + 12
+        ink[top : top + 28, left : left + 44] = np.hstack(data.test.images[2 * index : 2 * index + 2, :, 3:-3])
+    ink[::40] = ink[:, ::72] = 200
+    sheet = Image.fromarray(~np.pad(ink, 30)).resize((2480, 3508), Image.Resampling.BICUBIC)
+    sheet.save("sheet.jpg")
+    sheet.save("sheets.pdf", resolution=300, save_all=True, append_images=[sheet] * 9)
+
+
+def corrected():
+    """A hundred numbers of five digits, and their right answers."""
+    Path("corrected").mkdir()
+    rows = ["file,text"]
+    for index in range(100):
+        digits = data.test.take(slice(5 * index, 5 * index + 5))
+        ink = np.pad(np.hstack(digits.images[:, :, 3:-3]), 8)
+        Image.fromarray(~ink).resize((252, 88), Image.Resampling.BICUBIC).save(f"corrected/{index}.png")
+        rows.append(f"{index}.png,{''.join(digits.names)}")
+    Path("corrected/answers.csv").write_text("\n".join(rows))
+
+
 def sizes():
     """IDX folders of a hundredth of MNIST, and of ten times it."""
     for name, factor in (("tiny", 0.01), ("tenfold", 10)):
@@ -70,4 +115,4 @@ def pupils():
 
 
 for wanted in sys.argv[1:]:
-    {make.__name__: make for make in (table, pixels, photo, page, snapshots, small, sizes, pupils)}[wanted]()
+    globals()[wanted]()

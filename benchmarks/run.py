@@ -118,16 +118,27 @@ def python(folder):
 def features(folder):
     yield "`mnistnn …`", "Seconds", "Peak MB"
     trained(folder, "book", "fast", "lines")
-    make(folder, "photo", "page", "snapshots", "small", "sizes", "pupils")
+    make(folder, "photo", "page", "snapshots", "small", "sizes", "pupils", "named", "parquet", "sheets", "corrected")
+    run_once([*MNISTNN, "train", "--config", "vit", "--epochs", 1, "-o", "vit.npz"], folder)
     for words, remark in (
         ("--help", ""),
         ("evaluate book.npz", ""),
         ("evaluate class/*.npz -o marks.csv", ", thirty models"),
+        ("evaluate fast.npz --answers answers.csv", ""),
+        ("evaluate fast.npz --data named --labels named.csv", ", 10,000 files"),
+        ("evaluate fast.npz --data test.parquet", ", 10,000 pictures"),
         ("predict photo.jpg", ", 12 megapixels"),
         ("predict page.png", ", 5,000 digits"),
         ("predict small", ", 1,000 files"),
+        ("predict sheet.jpg --table -o a.xlsx", ", 160 cells"),
+        ("predict sheets.pdf --table", ", ten such pages"),
+        ("train --from reader --data corrected -o mine.npz", ", 100 pictures"),
         ("evaluate handwriting --data snapshots", ", 100 photos"),
         ("visualize fast.npz -o report.html", ""),
+        ("visualize fast.npz --show gradients -o a.png", ""),
+        ("visualize fast.npz --show embedding -o a.png", ""),
+        ("visualize fast.npz --show adversarial -o a.png", ""),
+        ("visualize vit.npz --show attention -o a.png", ""),
         ("export book.npz -o a.xlsx", ""),
         ("export lines.npz --training -o a.xlsx", ""),
         ("train --config fast --data tiny -o w.npz", ", 600 images"),

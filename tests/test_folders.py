@@ -123,7 +123,9 @@ def test_pictures_that_are_a_data_set_are_kept_as_they_are(draw, size):
         assert np.array_equal(mnistnn.load_data(source).train.images, wanted)
     stats = mnistnn.Training.prepare("dense", "set/all", epochs=1).model.metadata.image_stats
     assert np.array_equal(mnistnn.load_data("set/all", stats).train.images, wanted)
-    assert np.array_equal([kept_whole(open_picture(picture), stats, None, Changes()) for picture in pictures], wanted)
+    opened = [open_picture(picture) for picture in pictures]
+    assert np.array_equal(kept_whole(opened, stats, None, Changes()), wanted)
+    assert np.array_equal([kept_whole([each], stats, None, Changes())[0] for each in opened], wanted)
 
 
 def inputs_by_command(folder):

@@ -203,3 +203,15 @@ def test_the_seeds_test_rarely_sees_a_difference_that_is_not_there():
 
     assert np.mean([seeds_test(runs(0.95), runs(0.95)) < 0.05 for _ in range(300)]) <= 0.05
     assert np.mean([seeds_test(runs(0.95), runs(0.90)) < 0.05 for _ in range(50)]) > 0.9
+
+
+def test_a_dead_units_momentum_ends_at_zero_and_not_among_the_slow_subnormals(mnist):
+    data = mnistnn.Dataset.from_arrays(mnist.train.images[:40], mnist.train.labels[:40])
+    training = mnistnn.Training.prepare("dense", data, hidden=8, batch_size=4, epochs=40, balance=False)
+    for progress in training.run():
+        training.state.refresh()
+        momentum = training.state.memory["optimizer.dense1.weight.0.m"][0]
+        if progress.samples == 40:
+            assert momentum.any()
+            training.model.network.arrays["dense1.bias"][0] = -1e6
+    assert not momentum.any()

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import count, islice
+from itertools import batched, count, islice
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -34,6 +34,7 @@ _LARGEST_KEPT = 128  # pixels on a side; larger pictures are shrunk
 _SHRUNK = 64, 64
 _ONE_SIZE = 0.9  # the share of the pictures that must have it
 _WORTH_A_THREAD = 200_000  # pixels; a smaller picture is mostly Python's own work, which threads only queue for
+_TOGETHER = 32  # smaller pictures
 _PURE = 3  # of 255, from black or from white
 
 
@@ -43,7 +44,7 @@ class LabelledPicture(NamedTuple):
     label: str
 
 
-type Prepare = Callable[[Picture, Changes, ThreadPool], Array | None]  # None if the picture shows nothing
+type Prepare = Callable[[Sequence[Picture], Changes, ThreadPool], list[Array | None]]  # None for what shows nothing
 
 
 @dataclass
@@ -51,7 +52,6 @@ class _Outcome:
     """Of one file, which may have several pages."""
 
     pages: list[Array | None] = field(default_factory=list)
-    changes: Changes = field(default_factory=Changes)
     fault: MnistnnError | None = None
 
 
@@ -72,34 +72,56 @@ def read_pictures(source: object, pictures: Sequence[LabelledPicture], wanted: W
         return read_pictures(source, pictures, Wanted(stats))
 
     shape = size or _SHRUNK
-    raw = _read_all(source, pictures, lambda picture, changes, _: whole_values(picture, shape, changes), shape)
+    raw = _read_all(source, pictures, partial(_as_they_are, shape), shape)
     return raw._replace(pictures="whole" if raw.changes and raw.changes.resized else "same size")
 
 
+def _as_they_are(
+    shape: tuple[int, int], pictures: Sequence[Picture], changes: Changes, pool: ThreadPool
+) -> list[Array | None]:
+    return [whole_values(picture, shape, changes) for picture in pictures]
+
+
 def _as_the_model_does(
-    stats: ImageStats, given: PixelFormat | None, picture: Picture, changes: Changes, pool: ThreadPool
-) -> Array | None:
-    image = kept_whole(picture, stats, given, changes)
-    if image is None and (image := cropped_image(Page(picture, pool), stats)) is not None:
-        changes.cropped += 1
-        count_colour(picture, changes)
-    return image
+    stats: ImageStats, given: PixelFormat | None, pictures: Sequence[Picture], changes: Changes, pool: ThreadPool
+) -> list[Array | None]:
+    def cropped(picture: Picture) -> Array | None:
+        if (image := cropped_image(Page(picture, pool), stats)) is not None:
+            changes.cropped += 1
+            count_colour(picture, changes)
+        return image
+
+    images = kept_whole(pictures, stats, given, changes)
+    return [cropped(picture) if image is None else image for picture, image in zip(pictures, images, strict=True)]
 
 
 def _read_all(source: object, pictures: Sequence[LabelledPicture], prepare: Prepare, shape: tuple[int, int]) -> Raw:
+    """Large pictures are shared among the cores, and small ones are prepared some at a time."""
+    outcomes = [_Outcome() for _ in pictures]
     page_numbers = count(1)
-
-    def read(labelled: LabelledPicture) -> _Outcome:
-        outcome = _Outcome()
-        for picture in _pages(labelled, outcome):
-            check_size(source, max(len(pictures), next(page_numbers)) * math.prod(shape))
-            outcome.pages.append(prepare(picture, outcome.changes, pool))
-        return outcome
-
     first = next(_pages(pictures[0], _Outcome()), None)
-    with thread_pool(None if first and math.prod(first.size) > _WORTH_A_THREAD else 1) as pool:
-        outcomes = pool.map(read, pictures)
-    return _gathered(source, pictures, outcomes)
+    are_large = first and math.prod(first.size) > _WORTH_A_THREAD
+    together = 1 if are_large else _TOGETHER
+
+    def pages_of(numbers: Sequence[int]) -> Iterator[tuple[_Outcome, Picture]]:
+        for number in numbers:
+            for picture in _pages(pictures[number], outcomes[number]):
+                check_size(source, max(len(pictures), next(page_numbers)) * math.prod(shape))
+                yield outcomes[number], picture
+
+    def read(numbers: Sequence[int]) -> Changes:
+        changes = Changes()
+        for pages in batched(pages_of(numbers), together, strict=False):
+            images = prepare([picture for _, picture in pages], changes, pool)
+            for (outcome, _), image in zip(pages, images, strict=True):
+                outcome.pages.append(image)
+        return changes
+
+    total = Changes()
+    with thread_pool(None if are_large else 1) as pool:
+        for changes in pool.map(read, list(batched(range(len(pictures)), together, strict=False))):
+            total += changes
+    return _gathered(source, pictures, outcomes)._replace(changes=total)
 
 
 def _gathered(source: object, pictures: Sequence[LabelledPicture], outcomes: list[_Outcome]) -> Raw:
@@ -107,9 +129,7 @@ def _gathered(source: object, pictures: Sequence[LabelledPicture], outcomes: lis
     labels = []
     places = []
     blank = []
-    changes = Changes()
     for picture, outcome in zip(pictures, outcomes, strict=True):
-        changes += outcome.changes
         for page, image in enumerate(outcome.pages, 1):
             place = picture.name.as_posix() + (f", page {page}" if len(outcome.pages) > 1 else "")
             if image is None:
@@ -126,7 +146,6 @@ def _gathered(source: object, pictures: Sequence[LabelledPicture], outcomes: lis
         np.array(labels),
         places=np.array(places, object),
         pixel_place=lambda image, pixel: f"{source}, {places[image]}",
-        changes=changes,
         named_by_user=True,
     )
 

@@ -10,6 +10,7 @@ from mnistnn.handwriting.contrast import any_strokes
 from mnistnn.handwriting.layout import Spot, chains
 from mnistnn.handwriting.networks import CELL, DIGIT_HEIGHT, MEASURES, QUESTIONS, Found, Ruled, packaged
 from mnistnn.handwriting.page import Page
+from mnistnn.images.filters import ink_box
 from mnistnn.nn.layers import Array
 from mnistnn.nn.losses import softmax
 
@@ -24,9 +25,10 @@ _SMALL = 12  # the heights of the writing that the detector knows best
 _TALLEST = 27
 _TILE = 384  # it takes so many at a time,
 _OVERLAP = 32  # with so many around them,
-_RIM = 16  # and so much blank paper around a picture
+_RIM = 8  # and so much blank paper around a picture
 _SHORTEST = 6  # no writing fits in a picture with a shorter side
 
+_GRAIN = 0.3  # of a full stroke: about 4 grey levels, where there is no ink near
 _REACH = 2.6  # heights of a digit; a wider gap ends a line
 _LONG = 2.7  # heights of a digit; such a line shows its slope better than the detector can judge it
 _SIZES = 1.8  # the most by which the heights along one line differ
@@ -167,7 +169,7 @@ def _search(page: Page, level: int, near: Array | None = None) -> Cells:
         top = int(tile.imag)
         y = max(top - _OVERLAP, 0)
         x = max(left - _OVERLAP, 0)
-        cells = _look(grey[y : top + _TILE + _OVERLAP, x : left + _TILE + _OVERLAP])
+        cells = _look(any_strokes(grey[y : top + _TILE + _OVERLAP, x : left + _TILE + _OVERLAP]))
         centres = cells.centre + complex(x, y)
         return cells._replace(centre=step * centres, step=step * cells.step).take(_within(centres - tile, 0, _TILE))
 
@@ -183,18 +185,30 @@ def _within(points: Array, low: float, high: float) -> Array:
     return np.asarray((least >= low) & (most < high))
 
 
-def _look(grey: Array) -> Cells:
+def _look(strokes: Array) -> Cells:
     """The cells in which the detector sees writing or a ruled line."""
-    height, width = grey.shape
+    inked_rows, inked_columns = _inked_part(strokes)
+    strokes = strokes[inked_rows, inked_columns]
+    height, width = strokes.shape
     pixels = np.zeros((height + -height % CELL + 2 * _RIM, 1, width + -width % CELL + 2 * _RIM, 1), np.float32)
-    pixels[_RIM : _RIM + height, 0, _RIM : _RIM + width, 0] = any_strokes(grey)
+    pixels[_RIM : _RIM + height, 0, _RIM : _RIM + width, 0] = strokes
     outputs = packaged("detector")(pixels)[..., 0].swapaxes(0, 1)  # (channels, rows, columns)
     found, turn, upright, level = (softmax(outputs[scores]) for scores in QUESTIONS)
     nothing = np.min([found[Found.NOTHING], upright[Ruled.NOTHING], level[Ruled.NOTHING]], axis=0)
     rows, columns = (nothing < 1 - _MAYBE).nonzero()
     centres = CELL * (columns + 1j * rows) + (CELL / 2 - _RIM) * (1 + 1j)
+    centres += complex(inked_columns.start, inked_rows.start)
     answers = [probs[:, rows, columns].T for probs in (found, turn, upright, level)]
     return Cells(centres, np.ones(len(rows)), *answers, *outputs[MEASURES, rows, columns])
+
+
+def _inked_part(strokes: Array) -> tuple[slice, slice]:
+    """Its rows and columns, from the edge of a cell. Blank paper need not be searched."""
+    is_ink = np.abs(strokes) > _GRAIN
+    if not is_ink.any():
+        return np.s_[0:0, 0:0]
+    rows, columns = (slice(max(side.start // CELL - 1, 0) * CELL, side.stop + CELL) for side in ink_box(is_ink))
+    return rows, columns
 
 
 def _lines(cells: Cells, angle: float) -> list[Line]:

@@ -1,11 +1,14 @@
 """How a picture becomes one image for a model. `train`, `evaluate`, `predict` and `visualize` all come here."""
 
+from collections.abc import Sequence
+from itertools import compress
+
 import numpy as np
 from PIL import Image
 
 from mnistnn.images.changes import Changes
 from mnistnn.images.conversion import convert, convert_as_given
-from mnistnn.images.filters import centre_of_mass, ink_box
+from mnistnn.images.filters import centre_of_mass
 from mnistnn.images.picture import Picture
 from mnistnn.images.pixels import PixelFormat
 from mnistnn.images.shapes import border_of, count_coloured, transposed
@@ -36,34 +39,55 @@ def count_colour(picture: Picture, changes: Changes) -> None:
         changes.made_grey += count_coloured(np.asarray(picture.image.resize(size, Image.Resampling.NEAREST))[None])
 
 
-def kept_whole(picture: Picture, stats: ImageStats, given: PixelFormat | None, changes: Changes) -> Array | None:
-    """The picture as an image for the network. None if what it shows must be found and cropped first."""
+def kept_whole(
+    pictures: Sequence[Picture], stats: ImageStats, given: PixelFormat | None, changes: Changes
+) -> list[Array | None]:
+    """Each picture as an image for the network. None if what it shows must be found and cropped first.
+
+    Each is judged by itself. They come together only because NumPy is quicker so.
+    """
     known = stats.pixels
-    is_kept = given or known.pictures == "whole"
-    if not is_kept and picture.size[::-1] != stats.shape:
-        return None
+    kept = [each for each in pictures if given or known.pictures == "whole" or each.size[::-1] == stats.shape]
+    if kept and not given and known.pictures == "writing":
+        kept = list(compress(kept, _are_prepared(*_converted(kept, stats, None, Changes()), stats)))
+    if not kept:
+        return [None] * len(pictures)
+    _, images = _converted(kept, stats, given, changes)
+    is_transposed = given.transposed if given else known.turns(flat=False) and known.pictures != "writing"
+    found = dict(zip(map(id, kept), np.asarray(transposed(images) if is_transposed else images), strict=True))
+    return [found.get(id(picture)) for picture in pictures]
+
+
+def _converted(
+    pictures: list[Picture], stats: ImageStats, given: PixelFormat | None, changes: Changes
+) -> tuple[Array, Array]:
+    """Their own values, and the network's bytes."""
 
     def place(image: int, pixel: int) -> str:
-        return "The picture" if isinstance(picture.source, bytes | Image.Image) else str(picture.source)
+        source = pictures[image].source
+        return "The picture" if isinstance(source, bytes | Image.Image) else str(source)
 
-    own_changes = Changes()
-    values = whole_values(picture, stats.shape, own_changes)[None]
-    images = convert_as_given(values, given, place) if given else convert(values, known, place, own_changes)
-    if not is_kept and known.pictures == "writing" and not _is_prepared(values[0], images[0], stats):
-        return None
-    changes += own_changes
-    is_transposed = given.transposed if given else known.turns(flat=False) and known.pictures != "writing"
-    return np.asarray((transposed(images) if is_transposed else images)[0])
+    values = np.array([whole_values(picture, stats.shape, changes) for picture in pictures])
+    return values, convert_as_given(values, given, place) if given else convert(values, stats.pixels, place, changes)
 
 
-def _is_prepared(values: Array, image: Array, stats: ImageStats) -> bool:
-    """Whether it is a data set's own image or its negative: on pure black or white, and sized and centred."""
-    border = border_of(values[None])
-    off_the_ground = min(np.mean(border > _BLACK), np.mean(border < 255 - _BLACK))
-    if off_the_ground > (_THINGS_ON_THE_BORDER if stats.solid else _INK_ON_THE_BORDER) or image.max() <= _BLACK:
-        return False
+def _are_prepared(values: Array, images: Array, stats: ImageStats) -> Array:
+    """Whether each is a data set's own image or its negative: on pure black or white, and sized and centred."""
+    border = border_of(values)
+    off_the_ground = np.minimum(np.mean(border > _BLACK, axis=1), np.mean(border < 255 - _BLACK, axis=1))
+    ink = np.asarray(images) > _BLACK
+    is_on_the_ground = off_the_ground <= (_THINGS_ON_THE_BORDER if stats.solid else _INK_ON_THE_BORDER)
+    fits: Array = is_on_the_ground & ink.any(axis=(1, 2))
     if stats.solid:
-        return True
-    excess = max(side.stop - side.start for side in ink_box(image > _BLACK)) - stats.extent * max(stats.shape)
-    off_centre = np.abs(np.array(centre_of_mass(image)) - np.array(stats.shape) / 2).max()
-    return bool(-_SMALLER < excess < _LARGER and (off_centre < _OFF_CENTRE or stats.extent > _NO_ROOM_TO_CENTRE))
+        return fits
+    excess = np.maximum(_span(ink.any(axis=1)), _span(ink.any(axis=2))) - stats.extent * max(stats.shape)
+    fits &= (excess > -_SMALLER) & (excess < _LARGER)
+    if stats.extent <= _NO_ROOM_TO_CENTRE:
+        centres = np.column_stack(centre_of_mass(np.asarray(images)[fits]))
+        fits[fits.nonzero()] = np.abs(centres - np.array(stats.shape) / 2).max(axis=1) < _OFF_CENTRE
+    return fits
+
+
+def _span(marks: Array) -> Array:
+    """From the first true value of each row to the last."""
+    return np.asarray(marks.shape[1] - marks.argmax(axis=1) - marks[:, ::-1].argmax(axis=1))

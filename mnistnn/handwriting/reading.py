@@ -54,7 +54,8 @@ def read_counting_changes(
 ) -> Reading:
     taught, models = parted_by_job(models)
     stats = models[0].metadata.image_stats if models else ImageStats()
-    if (image := kept_whole(picture, stats, given, changes)) is not None:
+    (image,) = kept_whole([picture], stats, given, changes)
+    if image is not None:
         return _one_symbol((image, [0, 0, *picture.size]), models or [packaged_model()])
     with thread_pool(threads) as pool:
         page = Page(picture, pool)

@@ -51,7 +51,8 @@ def border(pixels: Array) -> Array:
     return np.asarray(border_of(pixels[None])[0])
 
 
-def centre_of_mass(ink: Array) -> list[float]:
-    """Its row and its column."""
-    mass = ink.sum(dtype=np.float64)
-    return [ink.sum(axis=1 - axis) @ np.arange(ink.shape[axis]) / mass for axis in (0, 1)]
+def centre_of_mass(ink: Array) -> list[Array]:
+    """The row and the column, of one image or of each of many."""
+    by_row = ink.sum(axis=-1, dtype=np.float64)
+    by_column = ink.sum(axis=-2, dtype=np.float64)
+    return [sums @ np.arange(sums.shape[-1]) / sums.sum(axis=-1) for sums in (by_row, by_column)]

@@ -26,7 +26,7 @@ def to_glyph(ink: Array, stats: ImageStats) -> Array:
     wanted = min(stats.stroke * _STROKE_CORE, 0.5)
     ink = _thickened(ink, round((wanted * _WORKING_SIDE - width) / (1 - wanted) / 2))
     small = _brightened(fitted(ink, stats), 1.1)
-    return placed(small, centre_of_mass(small), stats)
+    return placed(small, list(map(float, centre_of_mass(small))), stats)
 
 
 def fitted(image: Array, stats: ImageStats) -> Array:

@@ -29,6 +29,7 @@ from mnistnn.training.accumulation import add_up
 from mnistnn.training.loop import Batch, Step, compute_gradients
 from mnistnn.training.optimizer import recipe_optimizer
 from mnistnn.training.state import memory_of
+from mnistnn.training.subnormals import flush_subnormals
 
 SHARDS = 2  # of a batch, which are generated and learned from side by side
 _UPDATES = "updates"  # a checkpoint's count of them
@@ -99,6 +100,7 @@ def descend(
             step = add_up(pool.map(partial(seeded, update), range(SHARDS)))
             progress = (update + 0.5) / updates
             optimizer.step(step.gradients, lr_factor(progress, recipe.schedule.type, recipe.schedule.warmup))
+            flush_subnormals(optimizer.parts, update)
             yield step
 
 

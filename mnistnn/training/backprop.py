@@ -19,6 +19,7 @@ from mnistnn.training.optimizer import recipe_optimizer
 from mnistnn.training.parallel import InShards, ShardTask, sharing_work
 from mnistnn.training.plan import Plan
 from mnistnn.training.state import RuleState
+from mnistnn.training.subnormals import flush_subnormals
 
 _WORTH_TWO_SHARDS = 15e6  # of `Size.work`, in one batch
 _WORTH_A_PROCESS = 5e9  # likewise, in a whole run
@@ -57,7 +58,9 @@ def backprop_steps(plan: Plan, rng: np.random.Generator, pool: Pool, state: Rule
     noise = rng.spawn(1)[0]
     with sharing_work(pool, workers, task, make_optimizer, largest_shard) as optimizer:
         state.attach(optimizer.parts, noise)
-        yield from train_loop(network, loss, optimizer, map(batch, batches), schedule, noise, gradient_fn, seen)
+        for step in train_loop(network, loss, optimizer, map(batch, batches), schedule, noise, gradient_fn, seen):
+            flush_subnormals(optimizer.parts, state.steps)
+            yield step
 
 
 def count_workers(plan: Plan, pool: Pool, most: int) -> int:

@@ -14,7 +14,7 @@ from mnistnn.model.recipe import Augment
 from mnistnn.nn.layers import Array
 from mnistnn.training.plan import Plan
 
-_ENOUGH = 400  # unseen images
+_ENOUGH = 150  # unseen images
 _FOLDS = 4
 _MANY = 10_000  # training images
 _UNFAMILIAR = Augment(rotate=8, scale=0.08, shift=0.5)
