@@ -79,6 +79,15 @@ _SCRAPS = [
     "05 95|50 59", "00 90,99,09,00", "00 26 59 98", "02 29 79 92",
 ]  # fmt: skip
 _JUNK_SHARE = 0.25
+# The shares of its kinds.
+_JUNK = {"pair": 0.55, "three": 0.07, "four": 0.03, "stacked": 0.06, "turned": 0.07, "scrap": 0.1, "scribble": 0.12}
+# How often a digit has these.
+_GAP = 0.15
+_BIT_OF_A_RULE = 0.06
+_BLUR = 0.3
+_UNEVEN_PRESSURE = 0.3
+
+_INK = 80  # of 255
 _SIDE = 56  # a drawing's height in pixels
 
 
@@ -154,20 +163,20 @@ def _curve(points: Array) -> Array:
 def _worn(ink: Array, rng: np.random.Generator) -> Array:
     """With some of what pens, paper and cameras do: a gap, a bit of a ruled line, blur."""
     height, width = ink.shape
-    if rng.random() < 0.15:
+    if rng.random() < _GAP:
         row = rng.integers(height)
         column = rng.integers(width)
         ink[row : row + rng.integers(2, 7), max(column - 12, 0) : column + 12] = 0
-    if rng.random() < 0.06:
+    if rng.random() < _BIT_OF_A_RULE:
         row = rng.choice([3, height - 5, int(rng.integers(height))])
         column = rng.integers(width)
         ink[row : row + 2, column : column + rng.integers(5, 20)] = rng.integers(100, 256)
-    if rng.random() < 0.3:
+    if rng.random() < _BLUR:
         blurred = np.asarray(Image.fromarray(ink).filter(ImageFilter.GaussianBlur(rng.uniform(1.5, 3.5))))
         share = blurred / blurred.max()
         sharpened = np.clip((share - 0.25) / 0.5, 0, 1)
         ink = (255 * sharpened).astype(np.uint8)
-    if rng.random() < 0.3:  # uneven pressure
+    if rng.random() < _UNEVEN_PRESSURE:
         ink = (ink / 255 * resized(rng.integers(115, 256, (4, 3), np.uint8), height, width)).astype(np.uint8)
     return ink
 
@@ -175,24 +184,24 @@ def _worn(ink: Array, rng: np.random.Generator) -> Array:
 def _junk(split: Split, rng: np.random.Generator) -> Array:
     def any_digit() -> Array:
         known = split.images[rng.integers(len(split))]
-        ink = known if rng.random() < 0.5 and known.max() > 80 else draw_digit(str(rng.integers(10)), rng)
-        ink = ink[ink_box(ink > 80)]
+        ink = known if rng.integers(2) and known.max() > _INK else draw_digit(str(rng.integers(10)), rng)
+        ink = ink[ink_box(ink > _INK)]
         scale = _SIDE * rng.uniform(0.85, 1.15) / len(ink)
         return resized(ink, len(ink) * scale, ink.shape[1] * scale)
 
-    kind = rng.random()
-    if kind < 0.55:
+    kind = rng.choice(list(_JUNK), p=list(_JUNK.values()))
+    if kind == "pair":
         return _side_by_side(any_digit(), any_digit(), rng)
-    if kind < 0.62:
+    if kind == "three":
         return _side_by_side(_side_by_side(any_digit(), any_digit(), rng), any_digit(), rng)
-    if kind < 0.65:
+    if kind == "four":
         upper, lower = (_side_by_side(any_digit(), any_digit(), rng) for _ in range(2))
         return _side_by_side(upper.T, lower.T, rng).T
-    if kind < 0.71:
+    if kind == "stacked":
         return _side_by_side(any_digit().T, draw_digit(str(rng.integers(2, 10)), rng).T, rng).T
-    if kind < 0.78:
+    if kind == "turned":
         return np.rot90(draw_digit(str(rng.choice([1, 2, 3, 5, 7])), rng), rng.choice([1, 3]))
-    if kind < 0.88:
+    if kind == "scrap":
         return _draw(_SCRAPS[rng.integers(len(_SCRAPS))], rng.uniform(0.7, 1.6), rng)
     scribble = [" ".join(f"{n:02}" for n in rng.integers(100, size=rng.integers(2, 7))) for _ in range(3)]
     return _draw("|".join(scribble[: rng.integers(2, 4)]), rng.uniform(0.6, 1.5), rng)

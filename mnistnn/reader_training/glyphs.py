@@ -23,6 +23,15 @@ Font = dict[str, Array]
 
 POINTS = 64  # along one height of a digit
 _CHARACTERS = string.ascii_letters + SYMBOLS[1:-1] + "·" + ODD_CHARACTERS
+_UPRIGHT = 0.8  # of its slant is taken out of a glyph
+_WIDEST = 1.5  # heights: a flatter glyph is scaled by its width
+_CUT_SHORT = 0.12  # the most of a stroke that a quick pen leaves off at each end
+
+# How often.
+_HURRIED = 0.6
+_PEN_STAYS_DOWN = 0.12
+_HALF_WITH_A_SLASH = 0.7
+_HALF_WITH_A_PLAIN_1 = 0.7
 
 
 @dataclass(frozen=True)
@@ -86,8 +95,8 @@ def upright(points: Array) -> Array:
     """Without most of its slant, which the writer will supply, and of height 1."""
     x = points.real - points.real.mean()
     y = points.imag - points.imag.mean()
-    x = x - 0.8 * y * (x @ y) / (y @ y + 1e-6)
-    height = max(np.ptp(y), np.ptp(x) / 1.5, 1e-6)
+    x = x - _UPRIGHT * y * (x @ y) / (y @ y + 1e-6)
+    height = max(np.ptp(y), np.ptp(x) / _WIDEST, 1e-6)
     return np.asarray((x + 1j * (y - (y.min() + y.max()) / 2)) / height, np.complex64)
 
 
@@ -102,13 +111,13 @@ def along(strokes: list[Array], height: float = 1) -> Array:
 
 def hurried(strokes: list[Array], height: float, rng: Rng) -> list[Array]:
     """A quick pen rounds its corners, shrinks its loops, stops short and may not leave the paper."""
-    if rng.random() < 0.12:
+    if rng.random() < _PEN_STAYS_DOWN:
         strokes = [np.concatenate(strokes)]
     window = np.hanning(2 * int(log_uniform(1, 16, rng)) + 1)
     result = []
     for stroke in strokes:
         points = along([stroke], height)
-        start, stop = (0.12 * len(points) * rng.random(2) ** 3).astype(int)
+        start, stop = (_CUT_SHORT * len(points) * rng.random(2) ** 3).astype(int)
         padded = np.pad(points[start : len(points) - stop], len(window) // 2, "edge")
         result.append(np.convolve(padded, window / window.sum(), "valid") + complex(*rng.normal(0, 0.025 * height, 2)))
     return result
@@ -124,7 +133,7 @@ def _drawn(hand: str, width: float, height: float, rng: Rng) -> Array:
 
 def _drawn_digit(digit: str, hand: str, rng: Rng) -> Array:
     strokes = _strokes(hand, rng.uniform(0.3, 0.85) if digit == "1" else rng.uniform(0.55, 1), 1, rng)
-    points = along(hurried(strokes, 1, rng) if rng.random() < 0.6 else strokes)
+    points = along(hurried(strokes, 1, rng) if rng.random() < _HURRIED else strokes)
     points.imag -= (points.imag.min() + points.imag.max()) / 2
     return np.asarray(points / np.ptp(points.imag))
 
@@ -142,11 +151,11 @@ def _drawn_sign(name: str, rng: Rng) -> Array:
 def _half(digits: Glyphs, rng: Rng) -> Array:
     """A small 1 and 2, about a slash or a level bar."""
     size = rng.uniform(0.4, 0.7)
-    if rng.random() < 0.7:
+    if rng.random() < _HALF_WITH_A_SLASH:
         bar = _drawn(pick(SIGNS["/"].hands, rng), rng.uniform(0.4, 0.9), rng.uniform(0.8, 1.4), rng)
         apart = complex(rng.uniform(0.22, 0.4), rng.uniform(0.22, 0.4))
     else:
         bar = _drawn(pick(SIGNS["-"].hands, rng), rng.uniform(0.4, 0.7), rng.uniform(0.05, 0.5), rng)
         apart = complex(rng.uniform(0, 0.1), size / 2 + rng.uniform(0.05, 0.15))
-    one = _drawn("50 49", 0.5, 1, rng) if rng.random() < 0.7 else pick(digits["1"], rng)
+    one = _drawn("50 49", 0.5, 1, rng) if rng.random() < _HALF_WITH_A_PLAIN_1 else pick(digits["1"], rng)
     return np.concatenate([one * size - apart, bar, pick(digits["2"], rng) * size + apart])

@@ -10,12 +10,34 @@ from PIL import Image, ImageDraw, ImageFilter
 
 from mnistnn.handwriting.networks import Ruled
 from mnistnn.nn.layers import Array
-from mnistnn.reader_training.draws import Rng, log_uniform, pick
+from mnistnn.reader_training.draws import Rng, log_uniform, pick, pick_by_share
 from mnistnn.reader_training.glyphs import Alphabet
 from mnistnn.reader_training.scenes import Ruling, Scene
 from mnistnn.reader_training.writing import Writing
 
 Canvas = tuple[int, int]
+
+# In percent.
+_CLUTTER = {"photo": 50, "grain": 18, "blots": 12, "shapes": 20}
+_RULES = {"double": 12, "heavy": 13, "usual": 75}
+_PATTERNS = {"waves": 45, "net": 30, "dots": 12, "grain across": 6.5, "grain down": 6.5}
+_SHADES = {"band": 25, "shadow": 60, "desk": 15}
+_FLAWS = {"blurred": 35, "enlarged": 13, "sharpened": 8, "none": 44}
+
+# How often.
+_PRINTED_SHAPES = 0.1
+_SHAPE_WITH_A_HOLE = 0.4
+_TWO_PHOTOS = 0.5  # there are few photos, but many pairs of them
+_CUT_CARELESSLY = 0.3
+_EVEN_RULING = 0.6
+_DOTTED_RULING = 0.08
+_DRAWN_ON_A_SCREEN = 0.19
+_PRESSURE_VARIES = 0.6
+_PATTERNED_PAPER = 0.4
+_BACK_SHOWS_THROUGH = 0.05
+_SPECKS = 0.15
+_ANOTHER_SHADE = 0.22
+_JPEG = 0.12
 
 
 class View(NamedTuple):
@@ -53,24 +75,24 @@ def picture_of(scene: Scene, view: View, shape: Canvas, rng: Rng) -> Array:
     printed = np.zeros(shape, np.float32)
     for ruling in scene.rulings:
         printed = np.maximum(printed, ruled(ruling, view, shape, rng))
-    if rng.random() < 0.1:
+    if rng.random() < _PRINTED_SHAPES:
         printed += shapes(shape, view.size, _free_places(scene, view, shape, rng), rng)
     return photographed(ink / max(ink.max(), 0.5), printed, view.size, rng)
 
 
 def clutter(shape: Canvas, alphabet: Alphabet, rng: Rng) -> Array:
     """A picture with no writing, as uint8: part of a photo, blank paper, stains, or a heap of shapes."""
-    kind = rng.random()
-    if kind < 0.5 and alphabet.photos:
+    kind = pick_by_share(_CLUTTER, rng)
+    if kind == "photo" and alphabet.photos:
         part = _part_of(pick(alphabet.photos, rng), shape, rng)
-        if rng.random() < 0.5:  # there are few photos, but many pairs of them
+        if rng.random() < _TWO_PHOTOS:
             share = pick([np.array(rng.random()), _clouds(shape, 60, rng) > 0], rng)
             other = _part_of(pick(alphabet.photos, rng), shape, rng)
             part = np.asarray(share * part + (1 - share) * other, np.uint8)
         return part
-    if kind < 0.68:
+    if kind in ("photo", "grain"):
         return _grain(shape, rng)
-    if kind < 0.8:
+    if kind == "blots":
         printed = blots(shape, rng)
     else:
         places = [complex(*place) for place in rng.uniform(0, shape[::-1], (pick([0, 1, 3, 10, 30], rng), 2))]
@@ -106,7 +128,7 @@ def _compressed(image: Image.Image, rng: Rng) -> Image.Image:
 def carelessly_cut(part: Array, size: float, rng: Rng) -> Array:
     """A picture that is cut out of a form or a photo, now and then with some of the lines or the desk around it."""
     part = part.copy()
-    if rng.random() < 0.3:
+    if rng.random() < _CUT_CARELESSLY:
         paper = float(np.median(part))
         shade = paper - (paper - part.min()) * rng.uniform(0.4, 1.4)
         for side in rng.permutation(4)[: rng.integers(1, 4)].tolist():
@@ -158,20 +180,20 @@ def ruled(ruling: Ruling, view: View, shape: Canvas, rng: Rng) -> Array:
     left, top, right, bottom = np.clip(ruling.extent, -max(shape) / view.size, max(shape) / view.size)
     starts = np.append(ruling.columns + 1j * top, left + 1j * ruling.rows)
     ends = np.append(ruling.columns + 1j * bottom, right + 1j * ruling.rows)
-    is_plain = ruling.kind == Ruled.SQUARES or rng.random() < 0.6
+    is_plain = ruling.kind == Ruled.SQUARES or rng.random() < _EVEN_RULING
     shake = 0 if is_plain else rng.uniform(0, 0.25)  # as when drawn by hand
     lean = (1 + 1j) * rng.normal(0, shake, len(starts))
     thickness = log_uniform(0.7, 2.2 if ruling.kind == Ruled.SQUARES else 4.5, rng) * max(view.size / 25, 1)
     sheet = Image.new("L", (2 * shape[1], 2 * shape[0]))
     draw = ImageDraw.Draw(sheet)
     for start, end in zip((2 * view(starts + lean)).tolist(), (2 * view(ends - lean)).tolist(), strict=True):
-        kind = 1 if is_plain else rng.random()
+        kind = "usual" if is_plain else pick_by_share(_RULES, rng)
         shade = int(rng.integers(170, 256))
-        for shift in [-thickness - 1, thickness + 1] if kind < 0.12 else [0]:
+        for shift in [-thickness - 1, thickness + 1] if kind == "double" else [0]:
             line = start.real + shift, start.imag + shift, end.real + shift, end.imag + shift
-            draw.line(line, shade, round(thickness * (2 if 0.12 < kind < 0.25 else 1)))
+            draw.line(line, shade, round(thickness * (2 if kind == "heavy" else 1)))
     worn = (1 + pick([0, 0, 0.1, 0.4], rng) * _clouds(shape, 3, rng)).clip(0, 1.3)
-    if ruling.kind == Ruled.BORDER and rng.random() < 0.08:
+    if ruling.kind == Ruled.BORDER and rng.random() < _DOTTED_RULING:
         worn = worn * (np.sin(_axes(shape, math.pi / 4)[0] * rng.uniform(1, 2.8)) > 0)
     return np.asarray(np.asarray(sheet.reduce(2), np.float32) * worn * (ruling.darkness / 255))
 
@@ -193,7 +215,7 @@ def shapes(shape: Canvas, size: float, places: list[complex], rng: Rng) -> Array
         draw.regular_polygon(
             circle, pick([3, 4, 4, 5, 8, 32, 32], rng), pick([0, 0, 45, 20], rng), shade, edge, int(rng.integers(1, 4))
         )
-        if rng.random() < 0.4:
+        if rng.random() < _SHAPE_WITH_A_HOLE:
             draw.regular_polygon((*circle[:2], circle[2] / 2.5), pick([3, 4, 24], rng), fill=0)
     return np.asarray(sheet.reduce(2), np.float32) / 255
 
@@ -208,30 +230,33 @@ def blots(shape: Canvas, rng: Rng) -> Array:
 def photographed(ink: Array, printed: Array | float, size: float, rng: Rng) -> Array:
     """As uint8. `size` is the height of the writing, in pixels."""
     shape = ink.shape[0], ink.shape[1]
-    if rng.random() < 0.19:  # drawn on a screen
+    if rng.random() < _DRAWN_ON_A_SCREEN:
         return np.asarray(255 - np.maximum(ink, printed).clip(0, 1) * rng.uniform(60, 255), np.uint8)
-    if rng.random() < 0.6:  # the pressure varies
+    if rng.random() < _PRESSURE_VARIES:
         ink = ink * (1 + rng.uniform(0.05, 0.3) * _clouds(shape, log_uniform(2, 20, rng), rng)).clip(0.3, 1.2)
     ink = np.maximum(ink / max(float(ink.max()), 0.5), printed)
-    if rng.random() < 0.4:
-        ink = ink + (1 - ink.clip(0, 1)) * _pattern(shape, rng) * log_uniform(0.08, 0.55, rng)
-    if rng.random() < 0.05:  # the writing on the other side shows through
+    if rng.random() < _PATTERNED_PAPER:
+        strength = log_uniform(0.08, 0.45, rng)
+        ink = ink + (1 - ink.clip(0, 1)) * _pattern(shape, rng) * strength
+    if rng.random() < _BACK_SHOWS_THROUGH:
         ink = np.maximum(ink, np.roll(ink[:, ::-1], rng.integers(shape[0]), axis=0) * rng.uniform(0.05, 0.22))
-    if rng.random() < 0.15:  # specks
+    if rng.random() < _SPECKS:
         ink[rng.integers(shape[0], size=9), rng.integers(shape[1], size=9)] += rng.uniform(0, 0.7, 9)
     contrast = rng.uniform(0.18, 0.9)
     grey = (1 - contrast * ink) * _light(shape, rng) * rng.uniform(110, 250)
-    grey += _clouds(shape, pick([1, 1, 1.5, 2, 3, 5], rng), rng) * (contrast * log_uniform(1, 16, rng))
+    noise = contrast * log_uniform(1, 13, rng)  # grey levels
+    grey += _clouds(shape, pick([1, 1, 1.5, 2, 3, 5], rng), rng) * noise
     image = Image.fromarray(grey.clip(0, 255).astype(np.uint8))
-    if (flaw := rng.random()) < 0.35:
+    flaw = pick_by_share(_FLAWS, rng)
+    if flaw == "blurred":
         image = image.filter(ImageFilter.GaussianBlur(rng.uniform(0.01, 0.05) * min(size, 25)))
-    elif flaw < 0.5 and size > 12:  # enlarged from too few pixels
-        scale = rng.uniform(9, min(size, 17)) / size
+    elif flaw == "enlarged" and size > 12:  # from too few pixels
+        scale = rng.uniform(10, min(size, 17)) / size
         small = image.resize((round(shape[1] * scale), round(shape[0] * scale)), Image.Resampling.BOX)
         image = small.resize(image.size, Image.Resampling.BICUBIC)
-    elif flaw < 0.58:  # as phones and scanners do
+    elif flaw == "sharpened":  # as phones and scanners do
         image = image.filter(ImageFilter.UnsharpMask(rng.uniform(1, 2.5), int(rng.integers(50, 200)), 0))
-    return np.array(_compressed(image, rng) if rng.random() < 0.12 else image)
+    return np.array(_compressed(image, rng) if rng.random() < _JPEG else image)
 
 
 def _clouds(shape: Canvas, size: float, rng: Rng, stretch: float = 1) -> Array:
@@ -257,15 +282,15 @@ def _pattern(shape: Canvas, rng: Rng) -> Array:
         period = log_uniform(2.2, 10, rng)
         return np.asarray((0.5 + 0.5 * np.sin(across * (2 * math.pi / period))) ** max(1, round(period / 2)))
 
-    kind = rng.random()
+    kind = pick_by_share(_PATTERNS, rng)
     angle = rng.normal(0, pick([0.1, 0.5, 1.2], rng))
-    if kind < 0.45:
+    if kind == "waves":
         return waves(angle)
-    if kind < 0.75:
+    if kind == "net":
         return np.asarray(np.maximum(waves(angle), waves(angle + rng.uniform(0.4, 2.6))))
-    if kind < 0.87:
+    if kind == "dots":
         return np.asarray(1 - waves(angle) * waves(angle + math.pi / 2))
-    if rng.random() < 0.5:
+    if kind == "grain across":
         return (0.5 + 0.3 * _clouds(shape, rng.uniform(1, 4), rng, log_uniform(1, 20, rng))).clip(0, 1)
     return (0.5 + 0.3 * _clouds(shape[::-1], rng.uniform(1, 4), rng, log_uniform(1, 20, rng))).clip(0, 1).T
 
@@ -273,12 +298,13 @@ def _pattern(shape: Canvas, rng: Rng) -> Array:
 def _light(shape: Canvas, rng: Rng) -> Array:
     """Uneven, and sometimes with the edge of a shadow, a shaded column or the desk."""
     light = 1 + rng.uniform(0, 0.08) * _clouds(shape, 50, rng)
-    while rng.random() < 0.22:
+    while rng.random() < _ANOTHER_SHADE:
         half_turns = pick([0, 0.5, 1, 1.5, 2 * rng.random(), 2 * rng.random()], rng)
         along, _ = _axes(shape, half_turns * math.pi + rng.normal(0, 0.04))
         edge = np.tanh((along - rng.uniform(along.min(), along.max())) / log_uniform(0.4, 10, rng))
         shade = (1 + edge) / 2
-        if (kind := rng.random()) < 0.25:  # a band: the shadow of a pen, or a strip of the desk
+        kind = pick_by_share(_SHADES, rng)
+        if kind == "band":  # the shadow of a pen, or a strip of the desk
             shade = (8 * shade * (1 - shade)).clip(0, 1)
-        light = light * (1 - rng.uniform(0.05, 0.5 if kind < 0.85 else 0.8) * shade)
+        light = light * (1 - rng.uniform(0.05, 0.8 if kind == "desk" else 0.5) * shade)
     return light

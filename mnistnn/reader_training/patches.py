@@ -10,7 +10,7 @@ import numpy as np
 from mnistnn.handwriting.contrast import any_strokes
 from mnistnn.handwriting.networks import CELL, DIGIT_HEIGHT, MEASURE_NAMES, QUESTIONS, Found, Ruled
 from mnistnn.nn.layers import Array
-from mnistnn.reader_training.draws import Rng, log_uniform, pick
+from mnistnn.reader_training.draws import Rng, log_uniform, pick, pick_by_share
 from mnistnn.reader_training.glyphs import Alphabet
 from mnistnn.reader_training.paper import View, carelessly_cut, clutter, crop_around, picture_of
 from mnistnn.reader_training.scenes import (
@@ -33,6 +33,24 @@ _TOO_SMALL = 2.5, 7
 _LEGIBLE = 10, 30
 _TOO_LARGE = 38, 110
 _CORE = 0.25  # of its height: how far from a line's middle its cells lie
+_CROWDED_BELOW = 24  # pixels
+_ON_A_RULE = 0.55  # cells: how far from a ruled line its cells lie,
+_NEAR_A_RULE = 0.7  # and those that are not graded
+_STEEPEST_RULES = 0.4  # radians
+
+_SCENES = {"text": 43, "lone digit": 16, "practice": 6, "table": 35}  # percent
+
+# How often.
+_CLUTTER = 0.14
+_CLUTTER_CROPPED = 0.3
+_LINES_CROPPED = 0.1
+_LINE_CROPPED = 0.5
+_SLOPING = 0.04
+_CROWDED = 0.02
+_LIGHT_INK = 0.15
+_LIGHT_INK_IF_SCANNED = 0.4  # as MNIST is
+_TURNED = 0.15
+_ONLY_THE_RULING = 0.06
 
 _FOUND, _TURN, _UPRIGHT_RULE, _LEVEL_RULE = range(len(QUESTIONS))
 _CENTRES = np.arange(CELL / 2, SIDE, CELL) + 1j * np.arange(CELL / 2, SIDE, CELL)[:, None]
@@ -48,24 +66,24 @@ def random_patch(alphabet: Alphabet, rng: Rng) -> Patch:
     answers = np.zeros((len(QUESTIONS), *_CENTRES.shape), int)
     answers[_TURN] = UNGRADED
     measures = np.full((len(MEASURE_NAMES), *_CENTRES.shape), np.nan, np.float32)
-    if rng.random() < 0.14:
+    if rng.random() < _CLUTTER:
         answers[_UPRIGHT_RULE:] = pick([UNGRADED, Ruled.NOTHING], rng)
-        kept = _random_crop(rng) if rng.random() < 0.3 else np.s_[:, :]
+        kept = _random_crop(rng) if rng.random() < _CLUTTER_CROPPED else np.s_[:, :]
         return Patch(_strokes(clutter(PATCH, alphabet, rng), kept), answers, measures)
 
     hand = random_hand(alphabet, rng)
-    if rng.random() < 0.04:
+    if rng.random() < _SLOPING:
         hand = replace(hand, slope=rng.uniform(-0.7, 0.7))
     view = _random_view(hand, rng)
-    is_crowded = view.size < 24 and rng.random() < 0.02
+    is_crowded = view.size < _CROWDED_BELOW and rng.random() < _CROWDED
     span = SIDE / view.size
     scene = crowded_scene(span, hand, alphabet, rng) if is_crowded else _random_scene(span, hand, alphabet, rng)
     if sum(len(writing.symbols) for writing in scene.writings) == 1:  # a lone symbol shows no line, and stands upright
         view = view._replace(across=view.size, down=view.size * complex(rng.normal(0, 0.05), 1))
     grey = picture_of(scene, view, PATCH, rng)
-    is_light = rng.random() < (0.4 if hand.kind == "scanned" else 0.15)
+    is_light = rng.random() < (_LIGHT_INK_IF_SCANNED if hand.kind == "scanned" else _LIGHT_INK)
     kept = np.s_[:, :]
-    if scene.writings and rng.random() < (0.1 if scene.others else 0.5):
+    if scene.writings and rng.random() < (_LINES_CROPPED if scene.others else _LINE_CROPPED):
         kept = crop_around([view.seen(writing) for writing in scene.writings], view.size, PATCH, rng)
         grey[kept] = carelessly_cut(grey[kept], view.size, rng)
 
@@ -74,7 +92,7 @@ def random_patch(alphabet: Alphabet, rng: Rng) -> Patch:
     for writing in scene.writings:
         _mark_writing(patch, writing, view, Found.ILLEGIBLE if is_crowded else ink)
     _mark_rules(patch, scene, view, kept)
-    return _turned(patch, pick([1, 1, 2, 3, 3], rng)) if rng.random() < 0.15 else patch
+    return _turned(patch, pick([1, 1, 2, 3, 3], rng)) if rng.random() < _TURNED else patch
 
 
 def _random_view(hand: Hand, rng: Rng) -> View:
@@ -86,16 +104,16 @@ def _random_view(hand: Hand, rng: Rng) -> View:
 
 
 def _random_scene(span: float, hand: Hand, alphabet: Alphabet, rng: Rng) -> Scene:
-    kind = rng.random()
-    if kind < 0.43 or hand.slope:
+    kind = pick_by_share(_SCENES, rng)
+    if kind == "text" or hand.slope:
         scene = text_scene(span, span, pick([0, 0, 0.2, 0.95], rng), hand, alphabet, rng)
-    elif kind < 0.59:
+    elif kind == "lone digit":
         scene = lone_digit_scene(span, span, hand, alphabet, rng)
-    elif kind < 0.65:
+    elif kind == "practice":
         scene = practice_scene(min(span, 12), min(span, 12), hand, alphabet, rng)
     else:
         scene = table_scene(min(span, 14), min(span, 14), hand, alphabet, rng)
-    return Scene([], [], scene.rulings) if rng.random() < 0.06 else scene
+    return Scene([], [], scene.rulings) if rng.random() < _ONLY_THE_RULING else scene
 
 
 def _random_crop(rng: Rng) -> tuple[slice, slice]:
@@ -157,7 +175,7 @@ def _mark_rules(patch: Patch, scene: Scene, view: View, kept: tuple[slice, slice
     shown = in_picture[CELL // 2 :: CELL, CELL // 2 :: CELL]
     for ruling in scene.rulings:
         _mark_ruling(patch, ruling, view, shown)
-    if not _TOO_SMALL[1] < view.size < _TOO_LARGE[0] or abs(cmath.phase(view.across)) > 0.4:
+    if not _TOO_SMALL[1] < view.size < _TOO_LARGE[0] or abs(cmath.phase(view.across)) > _STEEPEST_RULES:
         patch.answers[_UPRIGHT_RULE:] = UNGRADED
         patch.measures[-2:] = np.nan
 
@@ -174,10 +192,10 @@ def _mark_ruling(patch: Patch, ruling: Ruling, view: View, shown: Array) -> None
         way = (nearest - places) * view.size / CELL
         off_line = np.abs(way)
         answers = patch.answers[question]
-        near = (off_line < 0.7) & within
+        near = (off_line < _NEAR_A_RULE) & within
         near &= answers == Ruled.NOTHING
         answers[near] = UNGRADED
-        on = (off_line < 0.55) & within
+        on = (off_line < _ON_A_RULE) & within
         on &= shown
         answers[on] = ruling.kind
         patch.measures[question - len(QUESTIONS), on] = way[on]

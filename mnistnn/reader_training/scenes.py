@@ -8,7 +8,7 @@ import numpy as np
 
 from mnistnn.handwriting.networks import Ruled
 from mnistnn.nn.layers import Array
-from mnistnn.reader_training.draws import Rng, log_uniform, pick
+from mnistnn.reader_training.draws import Rng, log_uniform, pick, pick_by_share
 from mnistnn.reader_training.glyphs import Alphabet
 from mnistnn.reader_training.texts import random_cells, random_digit, random_text
 from mnistnn.reader_training.writing import Hand, Writing, marked, printers_hand, random_hand, write
@@ -16,7 +16,25 @@ from mnistnn.reader_training.writing import Hand, Writing, marked, printers_hand
 _MOST_TEXTS = 3  # more lines than this repeat them, which saves time
 _MOST_CELLS = 10
 _COMB = 1.7  # in narrower boxes, single digits make one number
+_SQUARE_CELLS = 2.6  # only narrower cells may be square
+_LINE_LENGTHS = [0.3, 0.9, 1.2, 1.3, 1.4, 1.5, 1.6]  # symbols for each height of a digit that is in sight
 _NONE = np.zeros(0)
+
+_PAPERS = {"squared": 15, "lined": 13, "one line": 10, "plain": 62}  # percent
+
+# How often.
+_SEVERAL_LINES = 0.3  # of numbers; of words, more often
+_ONE_DIGIT_PRACTISED = 0.7
+_DIGIT_IN_A_BOX = 0.3
+_WRITTEN_BETWEEN_THE_LINES = 0.75
+# And for a table.
+_EVEN_COLUMNS = 0.65
+_RULED = 0.8
+_RULED_ON_LINED_PAPER = 0.08
+_ONLY_COLUMNS_RULED = 0.12
+_SQUARE = 0.5
+_ENDS_IN_SIGHT = 0.3
+_TWO_WRITERS = 0.25
 
 
 class Ruling(NamedTuple):
@@ -43,9 +61,9 @@ class Scene:
 
 def text_scene(width: float, height: float, words: float, hand: Hand, alphabet: Alphabet, rng: Rng) -> Scene:
     """One or more lines, of which the share `words` is no number."""
-    length = int(pick([0.3, 0.8, 1.1, 1.2, 1.3, 1.4], rng) * width / hand.width)
+    length = int(pick(_LINE_LENGTHS, rng) * width / hand.width)
     spacing = pick([rng.uniform(1.1, 1.6), rng.uniform(1.5, 3)], rng)
-    rows = _other_rows(height, spacing, rng) if rng.random() < 0.35 + words / 2 else []
+    rows = _other_rows(height, spacing, rng) if rng.random() < _SEVERAL_LINES + words / 2 else []
     texts = [random_text(min(length, 20), words, rng) for _ in range(min(1 + len(rows), _MOST_TEXTS))]
     writings = [marked(write(text, hand, alphabet, rng), rng) for text in texts]
 
@@ -68,7 +86,7 @@ def crowded_scene(width: float, hand: Hand, alphabet: Alphabet, rng: Rng) -> Sce
 
 def practice_scene(width: float, height: float, hand: Hand, alphabet: Alphabet, rng: Rng) -> Scene:
     """Rows and rows of evenly spaced digits, often all the same. A field of 1s is no set of dashed lines."""
-    same = pick("011123456789", rng) if rng.random() < 0.7 else ""
+    same = pick("011123456789", rng) if rng.random() < _ONE_DIGIT_PRACTISED else ""
     digits = [write(same or random_digit(rng), hand, alphabet, rng) for _ in range(_MOST_CELLS)]
     pitch = max(rng.uniform(1.1, _COMB), *(digit.width + 0.1 for digit in digits))
     spacing = rng.uniform(1.2, 1.8)
@@ -82,7 +100,7 @@ def lone_digit_scene(width: float, height: float, hand: Hand, alphabet: Alphabet
     """Perhaps with some sides of its box."""
     digit = write(random_digit(rng), hand, alphabet, rng)
     line = [digit.moved(-digit.width / 2)]
-    if rng.random() < 0.7:
+    if rng.random() > _DIGIT_IN_A_BOX:
         return Scene(line, [], _paper(width, height, rng.uniform(1.15, 2.4), rng))
     sides = np.array([-1, 1])
     columns = sides * (digit.width / 2 + rng.uniform(0.03, 0.9, 2))
@@ -95,15 +113,16 @@ def table_scene(width: float, height: float, hand: Hand, alphabet: Alphabet, rng
     cells = _cells(width, hand, alphabet, rng)
     margin = pick([rng.uniform(0, 0.4), rng.uniform(0.3, 1), rng.uniform(0.5, 1.5), rng.uniform(1, 3)], rng)
     widths = np.array([cell.width for cell in cells])
-    if even := rng.random() < 0.65:
+    if even := rng.random() < _EVEN_COLUMNS:
         widths[:] = np.quantile(widths, 0.85)
-    is_ruled = rng.random() < 0.8
+    is_ruled = rng.random() < _RULED
     widths = np.maximum(widths + margin, 1) if is_ruled else widths + margin + 0.75
-    spacing = max(widths[0], 1.15) if even and widths[0] < 2.6 and rng.random() < 0.5 else log_uniform(1.1, 2.8, rng)
+    is_square = even and widths[0] < _SQUARE_CELLS and rng.random() < _SQUARE
+    spacing = max(widths[0], 1.15) if is_square else log_uniform(1.1, 2.8, rng)
 
     borders = np.resize(widths, math.ceil(width / widths.min()) + 2).cumsum() - width / 2 - widths[0]
     borders = borders[borders < width / 2 + widths.max() + 1] - rng.uniform(0, widths[0] - 0.5)
-    if rng.random() < 0.3 and len(borders) > 3:  # the table ends in sight
+    if rng.random() < _ENDS_IN_SIGHT and len(borders) > 3:
         cut = int(rng.integers(1, len(borders) // 2 + 1))
         borders = pick([borders[:-cut], borders + width / 4], rng)
     empty = pick([0, 0, 0.15, 0.4, 0.7], rng)
@@ -112,7 +131,7 @@ def table_scene(width: float, height: float, hand: Hand, alphabet: Alphabet, rng
     line = _row(borders, 0, [*cells[1:], cells[0]], empty / 2, is_comb, rng)
     others = [each for y in rows for each in _row(borders, y, _shuffled(cells, rng), empty, is_comb, rng)]
 
-    rulings = _paper(width, height, spacing, rng) if not is_ruled or rng.random() < 0.08 else []
+    rulings = _paper(width, height, spacing, rng) if not is_ruled or rng.random() < _RULED_ON_LINED_PAPER else []
     if is_ruled:
         rulings.append(_grid(borders, spacing, height, rng))
     return Scene(line, others, rulings, spacing)
@@ -120,7 +139,9 @@ def table_scene(width: float, height: float, hand: Hand, alphabet: Alphabet, rng
 
 def _cells(width: float, hand: Hand, alphabet: Alphabet, rng: Rng) -> list[Writing]:
     """About enough for one row. On a form, some are printed, or by another writer."""
-    hands = [hand, hand, pick([printers_hand, random_hand], rng)(alphabet, rng)] if rng.random() < 0.25 else [hand]
+    hands = [hand, hand]
+    if rng.random() < _TWO_WRITERS:
+        hands.append(pick([printers_hand, random_hand], rng)(alphabet, rng))
     content = random_cells(rng)
     unevenness = pick([0.03, 0.08, 0.16], rng)
     cells: list[Writing] = []
@@ -161,27 +182,26 @@ def _grid(borders: Array, spacing: float, height: float, rng: Rng) -> Ruling:
     rows = _lines(height, spacing, rng)
     reach = pick([99, 99, 0.5, 1.5], rng) * spacing, pick([99, 99, 0.5, 1.5], rng) * spacing
     rows = rows[(rows > -reach[0] - 0.4 * spacing) & (rows < reach[1] + 0.4 * spacing)]
-    if len(rows) < 2 or rng.random() < 0.12:
+    if len(rows) < 2 or rng.random() < _ONLY_COLUMNS_RULED:
         return Ruling(Ruled.BORDER, borders, _NONE, _darkness(rng))
     return Ruling(Ruled.BORDER, borders, rows, _darkness(rng), (borders[0], rows[0], borders[-1], rows[-1]))
 
 
 def _paper(width: float, height: float, spacing: float, rng: Rng) -> list[Ruling]:
-    """Plain, squared or lined."""
-    kind = rng.random()
-    if kind < 0.16:
+    kind = pick_by_share(_PAPERS, rng)
+    if kind == "squared":
         step = log_uniform(0.35, 1.6, rng)
         columns, rows = (np.arange(rng.uniform(0, step) - side, side, step) for side in (width, height + 1))
         return [Ruling(Ruled.SQUARES, columns, rows, log_uniform(0.1, 0.7, rng))]
-    if kind < 0.3:
+    if kind == "lined":
         return [Ruling(Ruled.BORDER, _NONE, _lines(height, spacing, rng), _darkness(rng))]
-    if kind < 0.37:  # a form's line to write on
+    if kind == "one line":  # of a form, to write on
         return [Ruling(Ruled.BORDER, _NONE, np.array([rng.uniform(0.3, 0.85)]), _darkness(rng))]
     return []
 
 
 def _lines(height: float, spacing: float, rng: Rng) -> Array:
-    below = rng.uniform(0.3, 0.6) if rng.random() < 0.75 else rng.random()  # not everyone writes between the lines
+    below = rng.uniform(0.3, 0.6) if rng.random() < _WRITTEN_BETWEEN_THE_LINES else rng.random()
     count = math.ceil(height / spacing) + 1
     return np.asarray(spacing * (np.arange(-count, count) + below))
 

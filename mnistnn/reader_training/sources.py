@@ -82,7 +82,8 @@ def gather_alphabet(
     font_lines, fonts = map(list, zip(*map(_read_font, font_files), strict=True))
     from_fonts = {digit: [upright(font[digit]) for font in font_lines] for digit in string.digits}
     letters = font_lines + [_pen_letters(paths, rng) for _ in range(len(font_lines))]
-    digits = [thin, thin, thin, written, written, *own.digits, *own.digits, from_fonts]
+    neat, quick = own.digits
+    digits = [*[thin] * 5, *[written] * 4, *[neat] * 3, *[quick] * 7, from_fonts]
     photos = [np.asarray(Image.fromarray(getattr(sample_images, name)()).convert("L")) for name in _PHOTOS]
     return Alphabet(digits, own.scanned, signs, letters, fonts, photos)
 

@@ -9,7 +9,7 @@ import numpy as np
 from mnistnn.handwriting.contrast import PAPER, dark_strokes
 from mnistnn.handwriting.networks import DIGIT_HEIGHT, FRAME, OTHER, STRIP_HEIGHT, SYMBOLS, WIDTH_CORRECTION
 from mnistnn.nn.layers import Array
-from mnistnn.reader_training.draws import Rng, log_uniform, pick
+from mnistnn.reader_training.draws import Rng, log_uniform, pick, pick_by_share
 from mnistnn.reader_training.glyphs import Alphabet
 from mnistnn.reader_training.paper import View, carelessly_cut, clutter, crop_around, picture_of
 from mnistnn.reader_training.scenes import Scene, lone_digit_scene, practice_scene, table_scene, text_scene
@@ -17,6 +17,16 @@ from mnistnn.reader_training.writing import Hand, Writing, random_hand
 
 STRIP = STRIP_HEIGHT, 128
 _LETTER_REACH = 0.4 * DIGIT_HEIGHT  # where a word's letters are not known, each frame stands for a slice of it
+
+# In percent. Clutter comes because the detector is sometimes wrong.
+_KINDS = {"clutter": 2.5, "prose": 8, "sloping": 2.5, "text": 62, "lone digit": 5, "practice": 2, "table": 18}
+_WORDS_AMONG_NUMBERS = [0, 0, 0, 0, 0, 0.1, 0.3]  # their share
+_WORDS_IN_PROSE = 0.95
+
+# How often.
+_BETWEEN_TWO_LINES = 0.02  # where only their tails and tops show
+_LINE_CROPPED = 0.3
+_DIGIT_CROPPED = 0.6
 
 
 class LabelledStrip(NamedTuple):
@@ -29,34 +39,34 @@ class LabelledStrip(NamedTuple):
 
 
 def random_strip(alphabet: Alphabet, rng: Rng) -> LabelledStrip:
-    kind = rng.random()
-    if kind < 0.03:  # the detector is sometimes wrong
+    kind = pick_by_share(_KINDS, rng)
+    if kind == "clutter":
         return _labelled(clutter(STRIP, alphabet, rng), [])
     hand = random_hand(alphabet, rng)
-    if is_prose := kind < 0.1:
+    if is_prose := kind == "prose":
         hand = replace(hand, joins=pick([0, 0.5], rng))
-    elif kind < 0.13:
+    elif kind == "sloping":
         hand = replace(hand, slope=rng.uniform(-0.6, 0.6))
     view = _random_view(hand, is_prose, rng)
     width = STRIP[1] / abs(view.across)
     height = STRIP[0] / view.size
-    if kind < 0.7:
-        words = 0.95 if is_prose else pick([0, 0, 0, 0, 0.1, 0.3], rng)
-        scene = text_scene(width, height, words, hand, alphabet, rng)
-    elif kind < 0.77:
+    if kind == "lone digit":
         scene = lone_digit_scene(width, height, hand, alphabet, rng)
         view = view._replace(middle=view.middle + rng.uniform(-35, 35))
-    elif kind < 0.8:
+    elif kind == "practice":
         scene = practice_scene(width, height, hand, alphabet, rng)
-    else:
+    elif kind == "table":
         scene = table_scene(width, height, hand, alphabet, rng)
-    if rng.random() < 0.02:  # between two lines, where only their tails and tops show
+    else:
+        words = _WORDS_IN_PROSE if is_prose else pick(_WORDS_AMONG_NUMBERS, rng)
+        scene = text_scene(width, height, words, hand, alphabet, rng)
+    if rng.random() < _BETWEEN_TWO_LINES:
         view = view._replace(middle=view.middle + 0.5j * pick([-1, 1], rng) * max(scene.spacing, 1.7) * view.size)
         scene = Scene([], scene.writings, scene.rulings)
 
     grey = picture_of(scene, view, STRIP, rng)
     line = [view.seen(writing) for writing in scene.line]
-    if line and rng.random() < (0.6 if len(line[0].symbols) == len(line) == 1 else 0.3):
+    if line and rng.random() < (_DIGIT_CROPPED if len(line[0].symbols) == len(line) == 1 else _LINE_CROPPED):
         grey = _on_plain_paper(grey, crop_around(line, view.size, STRIP, rng), view.size, rng)
     return _labelled(grey, line)
 

@@ -3,7 +3,7 @@
 import string
 from collections.abc import Callable
 
-from mnistnn.reader_training.draws import Rng, pick
+from mnistnn.reader_training.draws import Rng, pick, pick_by_share
 
 # These stand for a shape that has no character.
 REAL_WORD = "¶"  # from the data set of handwritten words
@@ -30,8 +30,8 @@ _WITH_SIGNS = [
 ]  # fmt: skip
 _ENDINGS = [".", ".", ".", ",", ",", ".-", ".-", "-", "=", ",-"]
 _UNITS = [
-    "kg", "kg", "mg", "g", "cm", "mm", "m", "m", "km", "ml", "mL", "h", "hr", "min", "s", "oz", "oz", "lb", "lbs", "pm",
-    "am", "th", "st", "V", "W", "mA", "Hz", "k", "K", "ft", "in", "pts", "pcs", "yrs", "p",
+    "kg", "kg", "mg", "g", "g", "cm", "mm", "m", "m", "km", "ml", "mL", "h", "hr", "min", "s", "oz", "oz", "lb",
+    "lbs", "pm", "am", "th", "st", "V", "W", "mA", "Hz", "k", "K", "ft", "in", "pts", "pcs", "yrs", "p",
 ]  # fmt: skip
 _LETTERS = "eeeeeetttttaaaaaooooiiiinnnnsssshhhrrrdddlllccuummwwffggyyppbbvkjxqz"
 _LONE_LETTERS = "aabcdefhkmnprAAABBCCDEFHKMNPRVWXY"  # O, I and S would be digits, with no word around them
@@ -40,35 +40,48 @@ _LIKE_DIGITS = "SSSOOOIZBGLTAD"
 # What a table's cells hold.
 _COLUMNS = [["#"], ["#"], ["#"], ["#", "#", "#", "N#", "N½"], ["#", "N#"], ["N#"], ["N#", "###", "N###"], _DECIMALS]
 
+# Kinds of text, in percent.
+_NUMBERS = {"any symbols": 1.5, "one digit repeated": 2.5, "plain": 40, "amount": 24, "with signs": 32}
+_WORDS = {"real": 30, "like digits": 3, "one letter": 5, "any letters": 62}
+_MIXTURES = {"unit": 62, "odd sign": 25, "label": 13}
+
+# How often.
+_SIGNED = 0.1
+_PLAIN_WITH_ENDING = 0.17
+_SIGNS_WITH_ENDING = 0.04
+_ROUND = 0.5  # every ~ is a 0
+_MIXTURE = 0.13
+
 
 def random_number(rng: Rng) -> str:
-    kind = rng.random()
-    if kind < 0.015:
+    kind = pick_by_share(_NUMBERS, rng)
+    if kind == "any symbols":
         return "".join(pick(string.digits + ".,-+/:()%$", rng) for _ in range(rng.integers(2, 7)))
-    if kind < 0.04:
+    if kind == "one digit repeated":
         return pick("01123456789", rng) * int(rng.integers(3, 12))
-    form = pick(_PLAIN if kind < 0.42 else _AMOUNTS if kind < 0.65 else _WITH_SIGNS, rng)
-    if kind < 0.65 and rng.random() < 0.1:
+    form = pick({"plain": _PLAIN, "amount": _AMOUNTS, "with signs": _WITH_SIGNS}[kind], rng)
+    has_signs = kind == "with signs"
+    if not has_signs and rng.random() < _SIGNED:
         form = pick("--+", rng) + form
-    elif rng.random() < (0.17 if kind < 0.65 else 0.04):
+    elif rng.random() < (_SIGNS_WITH_ENDING if has_signs else _PLAIN_WITH_ENDING):
         form += pick(_ENDINGS, rng)
     return _filled(form, rng)
 
 
 def _filled(form: str, rng: Rng) -> str:
-    if rng.random() < 0.5:
+    if rng.random() < _ROUND:
         form = form.replace("~", "0")
     choices = {"#": string.digits, "~": string.digits, "N": "1123456789"}
     return "".join(pick(choices.get(mark, mark), rng) for mark in form)
 
 
 def random_word(rng: Rng) -> str:
-    kind = rng.random()
-    if kind < 0.3:
+    kind = pick_by_share(_WORDS, rng)
+    if kind == "real":
         return REAL_WORD
-    if kind < 0.33:
+    if kind == "like digits":
         return "".join(pick(_LIKE_DIGITS, rng) for _ in range(rng.integers(3, 5)))
-    if kind < 0.38:
+    if kind == "one letter":
         return pick(_LONE_LETTERS, rng)
     word = "".join(pick(_LETTERS, rng) for _ in range(rng.integers(2, 8)))
     return pick([word, word, word, word.title(), word.upper()], rng) + pick(["", "", "", "", "", ":", ".", ","], rng)
@@ -77,13 +90,17 @@ def random_word(rng: Rng) -> str:
 def random_mixture(rng: Rng) -> str:
     """A number that touches something else."""
     number = _filled(pick(["#", "#", "N#", "N~", "N#~", "N~~", "#.#"], rng), rng)
-    kind = rng.random()
-    if kind < 0.62:
+    kind = pick_by_share(_MIXTURES, rng)
+    if kind == "unit":
         return number + pick(["", "", " "], rng) + pick(_UNITS, rng)
-    if kind < 0.87:
+    if kind == "odd sign":
         sign = pick([ODD_SIGN, pick(ODD_CHARACTERS, rng)], rng)
         return pick([number + sign, sign + number], rng)
     return pick([pick(_LONE_LETTERS, rng).upper(), "No.", "Total:", "n="], rng) + number
+
+
+def _number_or_mixture(rng: Rng) -> str:
+    return random_mixture(rng) if rng.random() < _MIXTURE else random_number(rng)
 
 
 def random_text(length: int, words: float, rng: Rng) -> str:
@@ -93,7 +110,7 @@ def random_text(length: int, words: float, rng: Rng) -> str:
         if rng.random() < words:
             parts.append(random_word(rng))
         else:
-            parts.append(random_mixture(rng) if rng.random() < 0.13 else random_number(rng))
+            parts.append(_number_or_mixture(rng))
     return " ".join(parts)
 
 
@@ -111,7 +128,7 @@ def random_cells(rng: Rng) -> Callable[[], str]:
         if rng.random() < no_number:
             return pick([random_word(rng), pick(_LONE_LETTERS, rng), pick("-/×", rng), ODD_SIGN], rng)
         if rng.random() < any_number:
-            return random_mixture(rng) if rng.random() < 0.15 else random_number(rng)
+            return _number_or_mixture(rng)
         return _filled(pick(forms, rng), rng)
 
     return cell

@@ -3,6 +3,7 @@
 import cmath
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -10,12 +11,36 @@ import numpy as np
 
 from mnistnn.handwriting.networks import OTHER, SYMBOLS
 from mnistnn.nn.layers import Array
-from mnistnn.reader_training.draws import Rng, log_uniform, pick
+from mnistnn.reader_training.draws import Rng, log_uniform, pick, pick_by_share
 from mnistnn.reader_training.glyphs import Alphabet, Font
 from mnistnn.reader_training.texts import ODD_CHARACTERS, ODD_SIGN
 
 _NOT_READ = re.compile(rf"[^ ·{re.escape(SYMBOLS)}]+[.,:=]?")  # a word's own punctuation is part of it
+
+# Heights of a digit.
 _CLOSEST = 0.24  # between the middles of two symbols
+_WIDEST_GAP = 0.8  # within a number
+_THICK_PEN = 0.12
+# The waves that bend a line, and those that bend each digit by itself: their lengths, and how far they reach.
+_LINE_WAVES = (9, 0.05), (1.8, 0.035), (1.1, 0.022), (0.7, 0.012), (0.3, 0.004)
+_DIGIT_WAVES = (1.1, 0.03), (1.1, 0.03)
+_SMALL = 0.7  # the height of raised or lowered digits
+
+# In percent.
+_HANDS = {"print": 11, "scanned": 8, "font": 4, "pen": 77}
+_SLIPS = {"gone over twice": 3, "hook": 12, "none": 85}
+_MARKS = {"crossed out": 1.5, "ring": 3, "underlined": 3, "filler line": 4, "none": 88.5}
+
+# How often a writer does these things.
+_USES_A_MARKER = 0.08
+_LEANS_FAR = 0.1
+_CHANGES_A_HABIT = 0.5  # and writes a symbol in another way than before
+_WRITES_A_SMALL_FRACTION = 0.3
+_RAISES_THE_ENDING = 0.04
+_COPIES_A_FONT = 0.08
+_REACHES_BEYOND_THE_LINE = 0.15
+_CHANGES_SIZE = 0.04
+_TOUCHES_WITH_A_DASH = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,23 +88,26 @@ class Writing:
 
 
 def random_hand(alphabet: Alphabet, rng: Rng) -> Hand:
-    choice = rng.random()
-    if choice < 0.12:
+    kind = pick_by_share(_HANDS, rng)
+    if kind == "print":
         return printers_hand(alphabet, rng)
-    thick = choice < 0.21
+    thick = kind == "scanned"  # its glyphs have their own thickness
     font = pick(alphabet.letters, rng)
-    pen = 0.02 if thick else log_uniform(0.03, 0.14, rng) if rng.random() < 0.9 else rng.uniform(0.12, 0.22)
-    width = min(max(math.exp(rng.normal(0, 0.1 if thick or pen > 0.12 else 0.3)), 0.42), 1.9)
+    pen = rng.uniform(_THICK_PEN, 0.22) if rng.random() < _USES_A_MARKER else log_uniform(0.036, 0.14, rng)
+    if thick:
+        pen = 0.02
+    width_spread = 0.1 if thick or pen > _THICK_PEN else 0.3
+    width = min(max(math.exp(rng.normal(0, width_spread)), 0.42), 1.9)
     gap = pick(
         [rng.uniform(-0.08, 0.1), rng.uniform(0.03, 0.25), rng.uniform(0.1, 0.4), log_uniform(0.1, 0.8, rng)], rng
     )
     return Hand(
         font=font,
-        kind="scanned" if thick else "font" if choice < 0.26 and "0" in font else "pen",
+        kind="scanned" if thick else "font" if kind == "font" and "0" in font else "pen",
         pen=pen,
         width=width,
-        slant=rng.normal(0.13, 0.2) if rng.random() < 0.88 else rng.uniform(0.4, 0.95),
-        gap=min(gap * width, 0.8) + pen / 2,
+        slant=rng.uniform(0.4, 0.95) if rng.random() < _LEANS_FAR else rng.normal(0.13, 0.2),
+        gap=min(gap * width, _WIDEST_GAP) + pen / 2,
         mess=rng.uniform(0.3, 0.8 if thick else 1.5),
         joins=0 if thick else pick([0, 0, 0, 0.1, 0.2, 0.5], rng),
         zero=pick([1, 1, rng.uniform(0.75, 1), rng.uniform(0.5, 0.9)], rng),
@@ -107,13 +135,14 @@ def write(text: str, hand: Hand, alphabet: Alphabet, rng: Rng) -> Writing:
     small = _small_digits(text, hand, rng)
     for place, (previous, symbol) in enumerate(zip(" " + text, text, strict=False)):
         if symbol == " ":
-            right += log_uniform(0.3 if hand.kind == "print" else 0.42, 1.8, rng) + 0.5 * max(hand.gap, 0)
+            narrowest = 0.3 if hand.kind == "print" else 0.42
+            right += log_uniform(narrowest, 1.5, rng) + max(hand.gap, 0) / 2
             continue
-        if symbol not in habits or rng.random() < 0.5:
+        if symbol not in habits or rng.random() < _CHANGES_A_HABIT:
             habits[symbol] = _glyph(symbol, hand, alphabet, rng)
         glyph = _varied(habits[symbol], symbol, hand, rng) * cmath.exp(-1j * hand.slope)
         if place in small:
-            glyph = glyph * 0.7 + small[place]
+            glyph = glyph * _SMALL + small[place]
         low = float(glyph.real.min())
         width = float(glyph.real.max()) - low
         left = right + _gap(previous, symbol, width, hand, rng) if place else 0
@@ -143,15 +172,15 @@ def _small_digits(text: str, hand: Hand, rng: Rng) -> dict[int, complex]:
     """How far up or down some digits are written small, by their places: as in ¾, or raised minutes and cents."""
     if hand.kind != "pen":
         return {}
-    if rng.random() < 0.3 and (fraction := re.search(r"(?<![\d/])(?!1/2)\d/\d(?![\d/])", text)):
+    if rng.random() < _WRITES_A_SMALL_FRACTION and (fraction := re.search(r"(?<![\d/])(?!1/2)\d/\d(?![\d/])", text)):
         return {fraction.start(): -0.25j, fraction.start() + 2: 0.25j}
-    if rng.random() < 0.04 and (ending := re.search(r"(?<=\d)[1-9]\d\b", text)):
+    if rng.random() < _RAISES_THE_ENDING and (ending := re.search(r"(?<=\d)[1-9]\d\b", text)):
         return dict.fromkeys(range(*ending.span()), -1j * rng.uniform(0.15, 0.4))
     return {}
 
 
 def _glyph(symbol: str, hand: Hand, alphabet: Alphabet, rng: Rng) -> Array:
-    if symbol in hand.font and (hand.kind in ("print", "font") or symbol.isalpha() or rng.random() < 0.08):
+    if symbol in hand.font and (hand.kind in ("print", "font") or symbol.isalpha() or rng.random() < _COPIES_A_FONT):
         return hand.font[symbol]
     if symbol.isdigit():
         return pick((alphabet.scanned if hand.kind == "scanned" else pick(alphabet.digits, rng))[symbol], rng)
@@ -160,13 +189,15 @@ def _glyph(symbol: str, hand: Hand, alphabet: Alphabet, rng: Rng) -> Array:
 
 def _slips(glyph: Array, symbol: str, rng: Rng) -> list[Array]:
     """A hook where the pen lands or leaves, or a part that is gone over twice."""
-    kind = rng.random()
-    if kind < 0.03:
+    kind = pick_by_share(_SLIPS, rng)
+    if kind == "gone over twice":
         return [glyph[: rng.integers(len(glyph)) + 1] + complex(*rng.normal(0, 0.05, 2))]
-    return [_flick(glyph, rng)] if kind < 0.15 and symbol.isdigit() else []
+    return [_flick(glyph, rng)] if kind == "hook" and symbol.isdigit() else []
 
 
 def _varied(glyph: Array, symbol: str, hand: Hand, rng: Rng) -> Array:
+    if symbol.isdigit() and hand.mess:
+        glyph = _wavy(glyph, 1, rng, _DIGIT_WAVES)
     size, width, slant, tilt, drop, bend, taper, waist = (hand.mess * rng.standard_normal(8)).tolist()
     x = glyph.real - glyph.real[len(glyph) // 2]
     y = glyph.imag
@@ -177,12 +208,12 @@ def _varied(glyph: Array, symbol: str, hand: Hand, rng: Rng) -> Array:
         size = size * hand.zero
         width = width / hand.zero**0.6
         drop = drop + (1 - hand.zero) * rng.uniform(-0.2, 0.5)
-    elif symbol in "14679" and hand.mess and rng.random() < 0.15:  # these often reach beyond the line
+    elif symbol in "14679" and hand.mess and rng.random() < _REACHES_BEYOND_THE_LINE:
         longer = rng.uniform(0.1, 0.5)
         size = size * (1 + longer)
         width = width / (1 + longer)
         drop += longer * (-0.5 if symbol == "6" else rng.uniform(-0.3, 0.3) if symbol == "1" else rng.uniform(0, 0.5))
-    elif symbol.isdigit() and hand.mess and rng.random() < 0.04:
+    elif symbol.isdigit() and hand.mess and rng.random() < _CHANGES_SIZE:
         size *= rng.uniform(0.7, 1.4)
     if symbol.isdigit():
         x = x * (1 + 0.3 * taper * y) + 0.15 * bend * y * y
@@ -197,7 +228,7 @@ def _gap(previous: str, symbol: str, width: float, hand: Hand, rng: Rng) -> floa
         return gap + 0.08 * (width < 0.35)
     if previous.isalpha() and symbol.isalpha():
         return min(gap, 0.3) - 0.05
-    if "-" in (previous, symbol) and rng.random() < 0.15:
+    if "-" in (previous, symbol) and rng.random() < _TOUCHES_WITH_A_DASH:
         return rng.uniform(-0.08, 0.03)
     if previous in ".,:-·" or symbol in ".,:-·":
         return max(gap, 0.03) + hand.pen / 2 + 0.3 * rng.random() ** 3
@@ -226,12 +257,12 @@ def _flick(glyph: Array, rng: Rng) -> Array:
     return np.asarray(glyph[pick([0, -1], rng)] + heading * _STEPS + 0.5 * curl * _STEPS**2)
 
 
-def _wavy(points: Array, mess: float, rng: Rng) -> Array:
+def _wavy(points: Array, mess: float, rng: Rng, waves: Sequence[tuple[float, float]] = _LINE_WAVES) -> Array:
     """Bent by a few waves, from long ones that move the line to short ones that shake the pen."""
     points = points.astype(np.complex64)
     x = points.real.copy()
     y = points.imag.copy()
-    for length, reach in (9, 0.05), (1.8, 0.035), (1.1, 0.022), (0.7, 0.012), (0.3, 0.004):
+    for length, reach in waves:
         across, down, along, up, phase = rng.standard_normal(5).tolist()
         wave = np.sin((across * x + down * y) * (4.5 / length) + 9 * phase)
         points += wave * (mess * reach * complex(along, up))
@@ -240,21 +271,21 @@ def _wavy(points: Array, mess: float, rng: Rng) -> Array:
 
 def marked(writing: Writing, rng: Rng, has_room: bool = True) -> Writing:
     """Now and then with a ring around it, a line under it or a filler line beside it; or crossed out."""
-    kind = rng.random()
-    if kind > 0.115 or writing.hand.kind != "pen":
+    kind = pick_by_share(_MARKS, rng)
+    if kind == "none" or writing.hand.kind != "pen":
         return writing
     width = writing.width
     steps = np.linspace(0, 1, 400)
-    if kind < 0.015 and width < 3:
+    if kind == "crossed out" and width < 3:
         turns = rng.uniform(2, 7) * 2 * math.pi * steps
         scribble = width * (steps + 0.3 * np.sin(turns)) + 0.55j * np.sin(turns + rng.uniform(0, 1))
         points = np.concatenate([writing.points, _wavy(scribble, 1.5, rng)])
         return Writing(OTHER, [True], points, np.array([len(points)]), writing.hand)
-    if kind < 0.045 and width < 2.2:
+    if kind == "ring" and width < 2.2:
         turns = rng.uniform(0, 7) + rng.uniform(5.6, 7) * steps
         stroke: Array = width / 2 + (width / 2 + rng.uniform(0.25, 0.7)) * np.cos(turns)
         stroke = stroke + 1j * rng.uniform(0.7, 1.1) * np.sin(turns)
-    elif kind < 0.075 or not has_room:
+    elif kind != "filler line" or not has_room:
         stroke = (width + 0.4) * steps - 0.2 + 1j * (rng.uniform(0.58, 0.85) + rng.normal(0, 0.1) * steps)
     else:
         away = rng.uniform(-0.05, 0.4) + rng.uniform(1.4, 6) * steps
