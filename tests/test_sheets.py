@@ -130,10 +130,16 @@ def test_levelling_undoes_any_perspective(angle, shear, across, down):
 
 def test_a_title_may_cross_a_lane():
     spans = np.array([[0, 9], [0, 2], [6, 8], [0.5, 2], [6, 9], [0, 1.5], [7, 8]])
-    (lane,) = lanes(spans[:, 0], spans[:, 1], np.array([0, 1, 1, 2, 2, 3, 3]), narrowest=0)
+    (lane,) = lanes(spans[:, 0], spans[:, 1], np.array([0, 1, 1, 2, 2, 3, 3]), in_a_box=False)
     assert 2 < lane < 6
 
 
 def test_only_even_spacing_shows_an_empty_row():
     assert passed_over([0, 2, 4.1, 10, 12]) == [0, 0, 0, 2, 0]
     assert passed_over([0, 2, 4.1, 9, 11]) == [0] * 5
+
+
+def test_a_ruled_box_is_parted_only_where_several_rows_have_words_on_both_sides():
+    left, rows = np.array([0, 4, 0, 4, 0.0]), np.array([0, 0, 1, 1, 2])
+    assert len(lanes(left, left + 1, rows, in_a_box=True)) == 1
+    assert lanes(left[2:], left[2:] + 1, rows[2:], in_a_box=True) == []  # a stray mark beside one number

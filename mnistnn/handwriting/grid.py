@@ -21,6 +21,8 @@ _POINTS_APART = 0.8  # the most, on average, along a line
 _MINOR = 0.4  # a line that is shorter than this share of the usual length parts no columns
 _DOUBLE = 0.7  # two lines that are nearer than this are one border
 _STEPS = 8  # for each height, in the search for lanes
+_WIDE = 1  # such a lane parts two columns even if no row has words in both
+_WIDE_IN_A_BOX = 1.5
 _UNEVEN = 0.3  # of a step: how far from even the spacing may be
 
 
@@ -74,8 +76,11 @@ def nearest_piece(pieces: list[Border], along: float) -> Border:
     return min(pieces, key=lambda piece: max(piece.start - along, along - piece.stop))
 
 
-def lanes(left: Array, right: Array, rows: Array, narrowest: float) -> list[float]:
-    """The middle of each upright lane that hardly any of these words crosses."""
+def lanes(left: Array, right: Array, rows: Array, in_a_box: bool) -> list[float]:
+    """The middle of each upright lane that hardly any of these words crosses.
+
+    A ruled box is parted only where a line is plainly missing: at a wide lane that parts words in several rows.
+    """
     origin = left.min()
     starts = ((left - origin) * _STEPS).astype(int)
     stops = ((right - origin) * _STEPS).astype(int)
@@ -92,8 +97,9 @@ def lanes(left: Array, right: Array, rows: Array, narrowest: float) -> list[floa
     middles = []
     (start, stop), *others = _runs(filled)
     for next_start, next_stop in others:
-        side_by_side = (covered[:, start:stop].any(axis=1) & covered[:, next_start:next_stop].any(axis=1)).any()
-        if next_start - stop > _STEPS * max(narrowest, not side_by_side):
+        side_by_side = np.sum(covered[:, start:stop].any(axis=1) & covered[:, next_start:next_stop].any(axis=1))
+        is_wide = next_start - stop > _STEPS * (_WIDE_IN_A_BOX if in_a_box else _WIDE)
+        if (is_wide and side_by_side > 1) if in_a_box else (is_wide or side_by_side):
             middles.append(origin + (stop + next_start) / 2 / _STEPS)
             start = next_start
         stop = next_stop

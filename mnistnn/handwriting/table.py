@@ -16,9 +16,9 @@ from mnistnn.handwriting.results import Cell, Number, Table
 from mnistnn.nn.layers import Array
 
 _ON_SQUARES = 0.1  # of the digits. Lines that run through more than that are squared paper
-_WIDE_LANE = 1.5  # heights of a digit. It parts two columns even where they share a ruled box
 _NUMBERS = 0.25  # of the words in a row of a table, at least
-_SAME_ROW = 0.65  # of the usual step between rows
+_SAME_ROW = 0.65  # of the usual step between rows,
+_TALLEST_ROW = 1.5  # and at most so many heights of a digit
 _INSIDE = 0.25  # heights of a digit: so far from its lines, a box is searched for ink
 _INKED = 0.45  # of the contrast that the digits have
 
@@ -86,7 +86,7 @@ class _Block:
         boxes: list[int] = []
         for box in range(len(self.upright) + 1):
             is_ruled = 0 < box < len(self.upright)
-            placed = _unruled_columns(in_box[box], _WIDE_LANE * is_ruled) if in_box[box] else []
+            placed = _unruled_columns(in_box[box], is_ruled) if in_box[box] else []
             for number, column, piece in placed:
                 filled[number][len(boxes) + column].append(piece)
             boxes += [box] * max((column + 1 for _, column, _ in placed), default=is_ruled)
@@ -97,11 +97,11 @@ class _Block:
         placed: list[tuple[int, Filled]] = []
         middles: list[float] = []
         pieces = [[piece for cell in row.values() for piece in cell] for row in rows]
-        usual = np.median(np.diff([middle(row) for row in pieces])) if len(rows) > 2 else np.inf
+        usual = _usual_step(rows)
         for row, own in zip(rows, pieces, strict=True):
             storey = int(np.median([np.count_nonzero(self._floors(piece.x) < piece.y) for piece in own]))
             last_storey, last = placed[-1] if placed else (-1, {})
-            is_near = storey == last_storey and middle(own) - middles[-1] < min(_SAME_ROW * usual, _WIDE_LANE)
+            is_near = storey == last_storey and middle(own) - middles[-1] < min(_SAME_ROW * usual, _TALLEST_ROW)
             if is_near and 2 * len(row.keys() & last.keys()) < max(len(row), len(last)):
                 for column, cell in row.items():
                     last[column] += cell
@@ -152,12 +152,22 @@ class _Block:
         return box if box[0] < box[2] and box[1] < box[3] else None
 
 
+def _usual_step(rows: list[Filled]) -> float:
+    """From one row to the next. It is measured down the columns, since a row may have been found in two parts."""
+    heights = defaultdict(list)
+    for row in rows:
+        for column, pieces in row.items():
+            heights[column].append(middle(pieces))
+    steps = np.concatenate([np.diff(each) for each in heights.values()])
+    return float(np.quantile(steps, 0.25)) if len(steps) else math.inf  # not the median: cells may be empty
+
+
 def _is_sign(word: Spelling) -> bool:
     """Such as a minus that stands apart from its number."""
     return all(symbol.is_sign and len(symbol.label) == 1 for symbol in word)
 
 
-def _unruled_columns(pieces: list[tuple[int, Piece]], narrowest: float) -> list[tuple[int, int, Piece]]:
+def _unruled_columns(pieces: list[tuple[int, Piece]], in_a_box: bool) -> list[tuple[int, int, Piece]]:
     """From pieces with their rows, to pieces with their rows and columns. A number that spans a lane is parted."""
     rows = np.array([row for row, _ in pieces])
     spans = np.array([(piece.left[piece.shown].min(), piece.right[piece.shown].max()) for _, piece in pieces])
@@ -165,7 +175,7 @@ def _unruled_columns(pieces: list[tuple[int, Piece]], narrowest: float) -> list[
     is_tabular = (numbers >= _NUMBERS * np.bincount(rows))[rows]  # a sentence has no say in where the columns are
     is_tabular |= not is_tabular.any()
     left, right = spans[is_tabular].T
-    borders = np.array(lanes(left, right, rows[is_tabular], narrowest))
+    borders = np.array(lanes(left, right, rows[is_tabular], in_a_box))
     parts = [
         (row, part)
         for row, piece in pieces
