@@ -64,7 +64,7 @@ def test_the_python_examples_run(name, weights, one_blas_thread):
 def test_the_exercises_give_their_expected_results(cli, exercise):
     checked = 0
     for command, expected in re.findall(r"^mnistnn ([^#\n]*)(.*)", exercise, re.MULTILINE):
-        result = cli(*command.split())
+        result = cli(*command.split(), *["--threads", 1] * command.startswith("train"))  # the other core is busy
         for name, low, high in re.findall(r"(\w[\w ]*): ([\d.]+) to ([\d.]+)", expected):
             *_, found = re.findall(rf"{name} (?:= )?(\d\.\d+)", result.stderr + result.stdout)
             assert float(low) <= float(found) <= float(high), command

@@ -89,5 +89,5 @@ def test_hashes_tell_images_apart_by_one_pixel_and_never_change():
 
 @pytest.mark.parametrize(("per_class", "settings", "epochs"), [(5, {}, 200), (100, {}, 25), (100, {"epochs": 60}, 60)])
 def test_a_fold_of_a_long_run_makes_half_the_minimum_of_updates(mnist, per_class, settings, epochs):
-    plan = mnistnn.Training.prepare("fast", mnist, per_class=per_class, **settings).plan
+    plan = mnistnn.Training.prepare("fast", mnist, per_class=per_class, **{"min_updates": 200} | settings).plan
     assert plan.for_fold(plan.distinct, np.random.default_rng(0)).epochs == epochs
