@@ -77,10 +77,7 @@ def nearest_piece(pieces: list[Border], along: float) -> Border:
 
 
 def lanes(left: Array, right: Array, rows: Array, in_a_box: bool) -> list[float]:
-    """The middle of each upright lane that hardly any of these words crosses.
-
-    A ruled box is parted only where a line is plainly missing: at a wide lane that parts words in several rows.
-    """
+    """The middle of each upright lane that hardly any of these words crosses."""
     origin = left.min()
     starts = ((left - origin) * _STEPS).astype(int)
     stops = ((right - origin) * _STEPS).astype(int)
@@ -98,12 +95,18 @@ def lanes(left: Array, right: Array, rows: Array, in_a_box: bool) -> list[float]
     (start, stop), *others = _runs(filled)
     for next_start, next_stop in others:
         side_by_side = np.sum(covered[:, start:stop].any(axis=1) & covered[:, next_start:next_stop].any(axis=1))
-        is_wide = next_start - stop > _STEPS * (_WIDE_IN_A_BOX if in_a_box else _WIDE)
-        if (is_wide and side_by_side > 1) if in_a_box else (is_wide or side_by_side):
+        if _parts_columns((next_start - stop) / _STEPS, int(side_by_side), in_a_box):
             middles.append(origin + (stop + next_start) / 2 / _STEPS)
             start = next_start
         stop = next_stop
     return middles
+
+
+def _parts_columns(width: float, side_by_side: int, in_a_box: bool) -> bool:
+    """For a lane of that width, with words on both sides of it in so many rows."""
+    if in_a_box:  # only where a line is plainly missing
+        return width > _WIDE_IN_A_BOX and side_by_side > 1
+    return width > _WIDE or side_by_side > 0
 
 
 def _runs(marks: Array) -> list[list[int]]:

@@ -19,6 +19,7 @@ _ON_SQUARES = 0.1  # of the digits. Lines that run through more than that are sq
 _NUMBERS = 0.25  # of the words in a row of a table, at least
 _SAME_ROW = 0.65  # of the usual step between rows,
 _TALLEST_ROW = 1.5  # and at most so many heights of a digit
+_USUAL_STEP = 0.25  # a quantile of the steps down the columns. Not the median: cells may be empty
 _INSIDE = 0.25  # heights of a digit: so far from its lines, a box is searched for ink
 _INKED = 0.45  # of the contrast that the digits have
 
@@ -159,7 +160,7 @@ def _usual_step(rows: list[Filled]) -> float:
         for column, pieces in row.items():
             heights[column].append(middle(pieces))
     steps = np.concatenate([np.diff(each) for each in heights.values()])
-    return float(np.quantile(steps, 0.25)) if len(steps) else math.inf  # not the median: cells may be empty
+    return float(np.quantile(steps, _USUAL_STEP)) if len(steps) else math.inf
 
 
 def _is_sign(word: Spelling) -> bool:

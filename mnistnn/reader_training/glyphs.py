@@ -24,7 +24,7 @@ Font = dict[str, Array]
 POINTS = 64  # along one height of a digit
 _CHARACTERS = string.ascii_letters + SYMBOLS[1:-1] + "·" + ODD_CHARACTERS
 _UPRIGHT = 0.8  # of its slant is taken out of a glyph
-_WIDEST = 1.5  # heights: a flatter glyph is scaled by its width
+WIDEST = 1.5  # heights: a flatter glyph is scaled by its width
 _CUT_SHORT = 0.12  # the most of a stroke that a quick pen leaves off at each end
 
 # How often.
@@ -96,7 +96,7 @@ def upright(points: Array) -> Array:
     x = points.real - points.real.mean()
     y = points.imag - points.imag.mean()
     x = x - _UPRIGHT * y * (x @ y) / (y @ y + 1e-6)
-    height = max(np.ptp(y), np.ptp(x) / _WIDEST, 1e-6)
+    height = max(np.ptp(y), np.ptp(x) / WIDEST, 1e-6)
     return np.asarray((x + 1j * (y - (y.min() + y.max()) / 2)) / height, np.complex64)
 
 

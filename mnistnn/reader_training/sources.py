@@ -19,6 +19,7 @@ from mnistnn.nn.layers import Array
 from mnistnn.reader_training.draws import Rng, pick
 from mnistnn.reader_training.glyphs import (
     POINTS,
+    WIDEST,
     Alphabet,
     Font,
     Glyphs,
@@ -168,6 +169,6 @@ def _pen_letters(paths: dict[str, list[Strokes]], rng: Rng) -> Font:
 
 def _fitted(strokes: Strokes, top: float, bottom: float) -> Array:
     points = np.concatenate(strokes)
-    scale = (bottom - top) / max(np.ptp(points.imag), np.ptp(points.real) / 1.5)
+    scale = (bottom - top) / max(np.ptp(points.imag), np.ptp(points.real) / WIDEST)
     middle = complex(points.real.mean(), (points.imag.min() + points.imag.max()) / 2)
     return along([(stroke - middle) * scale + 0.5j * (top + bottom) for stroke in strokes])
