@@ -51,7 +51,7 @@ def chains(spots: Sequence[Spot], follow: float, reach: float = math.inf, sizes:
             continue
         best, *others = sorted(steps, key=steps.__getitem__)
         for other in others:
-            if abs(other.middle - best.middle) < _SAME * height:  # one line that a stray spot had split in two
+            if abs(other.middle - best.middle) < _SAME * min(height, best.height):  # a stray spot had split one line
                 growing.remove(other)
                 best.members = best.members + other.members
                 other.members = []

@@ -7,28 +7,35 @@ from mnistnn.handwriting.page import distances_to
 from mnistnn.handwriting.words import Word
 from mnistnn.nn.layers import Array
 
-_SHARED = 0.3  # of its area; a word that shares more with others is their ink, read again
+_SHARED = 0.3  # of its area; a word that shares more with another is its ink, read again
 _NO_DIGIT = 0.2  # the evidence of a sign or a part of a letter, where a digit's is 1
 
 
 def non_maximum_suppression(words: list[Word]) -> list[Word]:
-    """Words with more evidence come first, and each drives out those that repeat it."""
+    """A word drives out those that repeat it, if it has more evidence than all of them together.
+
+    So the weakest come first. Seen from afar, a whole table can pass for one word, which outweighs any single cell.
+    """
     if len({id(word.line) for word in words}) < 2:
         return words
     boxes = np.array([word.box for word in words])
     lines = np.array([id(word.line) for word in words])
     kept = np.zeros(len(words), bool)
-    for n in np.argsort([-_evidence(word) for word in words]).tolist():
+    evidence = np.array([_evidence(word) for word in words])
+    for n in evidence.argsort().tolist():
         rivals = kept & (lines != lines[n])
         rivals &= _shared_areas(boxes[n : n + 1], boxes)[0] > 0
-        kept[n] = not rivals.any() or not _is_read_again(words[n], [words[rival] for rival in rivals.nonzero()[0]])
+        repeats = [rival for rival in rivals.nonzero()[0].tolist() if _is_read_again(words[rival], words[n])]
+        if evidence[n] >= evidence[repeats].sum():
+            kept[repeats] = False
+            kept[n] = True
     return [word for word, is_kept in zip(words, kept, strict=True) if is_kept]
 
 
-def _is_read_again(word: Word, rivals: list[Word]) -> bool:
-    """Whether much of it lies on their symbols, or it has swallowed one."""
+def _is_read_again(word: Word, other: Word) -> bool:
+    """Whether much of it lies on the other's symbols, or it has swallowed one."""
     own = _boxes_of(word)
-    theirs = np.concatenate([_boxes_of(rival) for rival in rivals])
+    theirs = _boxes_of(other)
     shared = _shared_areas(own, theirs)
     swallowed = shared.max(axis=0) > (1 - _SHARED) * _areas(theirs)
     return bool(shared.sum() > _SHARED * _areas(own).sum() or swallowed.any())
