@@ -63,6 +63,11 @@ class Word(NamedTuple):
         return len(self.text.replace("_", "")) - letters + letters / FRAMES_PER_LETTER
 
     @property
+    def expected_mistakes(self) -> float:
+        shares = [1 / FRAMES_PER_LETTER if symbol == OTHER else 1 for symbol in self.text]
+        return float((1 - self.guesses.probs.max(axis=1)) @ shares)
+
+    @property
     def middle(self) -> complex:
         """On its line, whatever the shapes of its symbols."""
         x = (self.box[0] + self.box[2]) / 2

@@ -19,9 +19,8 @@ _FEWEST_ILLEGIBLE = 6  # cells; fewer are a smudge
 # Turned, a 6 is a 9, and 0, 1 and 8 stay as they are. Only these tell which way up a page lies.
 _TELLING = [SYMBOLS.index(digit) for digit in "23457"]
 _MAYBE_SIDEWAYS = 0.2  # the detector's probability. It has learned that most pages are upright
-_A_NUMBER = 0.3  # they count only in a word that is so likely to be read right, as a number
-_CLEARLY = 1.5  # a page is turned if it then shows this many times as many such digits, and this many more
-_BY_CHANCE = 0.1  # of its symbols: a page of turned words may show so many
+_MISTAKE = 1.5  # each one that the recogniser expects to make cancels so many such digits
+_CLEARLY = 2  # such digits: what a page must gain by being turned
 
 
 class Writing:
@@ -33,28 +32,32 @@ class Writing:
 
     @classmethod
     def upright(cls, page: Page, recogniser: Layer) -> Writing:
-        """A page that may lie another way is read that way too, and must then show clearly more digits."""
+        """A page that may lie another way is read that way too, and is turned if it then reads clearly better."""
         best = cls(page, recogniser)
         turns = [1, 3] if best.findings.sideways > _MAYBE_SIDEWAYS else [2] if best.may_be_upside_down else []
-        needed = _CLEARLY * (best.evidence + 1)
+        needed = best.evidence + _CLEARLY
         for quarters in turns:
             other = cls(Page(page.picture, page.pool, quarters), recogniser)
-            if other.evidence > max(needed, _BY_CHANCE * sum(word.length for word in other.words)):
+            if other.telling_digits and other.evidence > needed:
                 best = other
                 needed = other.evidence
         return best
 
     @property
+    def telling_digits(self) -> int:
+        """The sure digits that would be none if turned."""
+        return sum(int(np.count_nonzero(word.guesses.probs[:, _TELLING] > SURELY)) for word in self.words)
+
+    @property
     def evidence(self) -> float:
-        """That this is the right way up: the number of sure digits that would be none if turned."""
-        numbers = [word for word in self.words if word.guesses.probs[:, :-1].max(axis=1).prod() > _A_NUMBER]
-        return sum(int(np.count_nonzero(word.guesses.probs[:, _TELLING] > SURELY)) for word in numbers)
+        """That this is the right way up. Turned words can show digits too, but only among many doubts."""
+        return self.telling_digits - _MISTAKE * sum(word.expected_mistakes for word in self.words)
 
     @property
     def may_be_upside_down(self) -> bool:
         """Then the digits that tell would be taken for letters, or be doubtful."""
         doubtful = sum(word.length - np.count_nonzero(word.guesses.probs[:, 1:-1] > SURELY) for word in self.words)
-        return bool(doubtful > _CLEARLY * (self.evidence + 1))
+        return bool(doubtful > self.telling_digits + _CLEARLY)
 
     @property
     def is_illegible(self) -> bool:
