@@ -15,9 +15,17 @@ from pages import SHEET
 from PIL import Image, ImageDraw, ImageFont
 
 from mnistnn import MnistnnError, read_picture
-from mnistnn.handwriting.detection import Rules
+from mnistnn.handwriting.detection import Line, Rules
 from mnistnn.handwriting.grid import lanes, passed_over
 from mnistnn.handwriting.levelling import Levelling
+from mnistnn.handwriting.networks import SYMBOLS
+from mnistnn.handwriting.numbers import numbers_in
+from mnistnn.handwriting.page import enclosing
+from mnistnn.handwriting.pieces import Piece
+from mnistnn.handwriting.results import DOUBTFUL, Symbol
+from mnistnn.handwriting.suppression import non_maximum_suppression
+from mnistnn.handwriting.symbols import Guesses
+from mnistnn.handwriting.words import Word
 
 SUDOKU = [[cell.strip(".") for cell in row] for row in ["53..7....", "6..195...", ".98....6.", "." * 9, "4.2683.7."]]
 
@@ -57,6 +65,59 @@ def test_a_sheet_in_perspective(rng):
 
 def test_a_sheet_on_its_side(rng):
     assert cells(pages.sheet(SHEET, rng, ruled=True).transpose(Image.ROTATE_270)) == SHEET
+
+
+@pytest.mark.parametrize("turn", [Image.ROTATE_90, Image.ROTATE_180, Image.ROTATE_270])
+def test_a_turned_sheet_with_more_words_than_numbers(turn, rng):
+    rows = [["Total", "Votes", "Size"], ["Score", "", "23"], ["Time", "47", ""], ["Mass", "", "5"]]
+    expected = [["?", "?", "?"], ["?", "", "23"], ["?", "47", ""], ["?", "", "5"]]
+    assert cells(pages.sheet(rows, rng, ruled=True).transpose(turn)) == expected
+
+
+def test_a_frame_around_unruled_columns_is_no_cell(rng):
+    rows = [["12", "", "7"], ["", "45", ""], ["3", "", "86"], ["", "20", "9"]]
+    photo = pages.sheet(rows, rng).convert("RGB")
+    ImageDraw.Draw(photo).rectangle((70, 70, photo.width - 70, photo.height - 70), None, (50, 50, 50), 2)
+    assert cells(photo) == rows
+
+
+def test_a_wide_column_is_not_taken_for_an_empty_one_beside_it():
+    image = Image.new("L", (900, 330), 255)
+    rows = [["2", "5", "3", "7", "45672345"], ["4", "7", "2", "3", "23456723"], ["3", "2", "5", "4", "72345672"]]
+    for row, texts in enumerate(rows):
+        for x, text in zip([60, 170, 280, 390, 610], texts, strict=True):
+            ImageDraw.Draw(image).text((x, 70 + 95 * row), text, 0, ImageFont.load_default(56), "mm")
+    assert cells(image) == rows
+
+
+def word_at(left, top, height, symbols):
+    """Of sure 7s, on a line of its own."""
+    edges = left + height * np.arange(symbols)
+    boxes = np.column_stack([edges, np.full(symbols, top), edges + height, np.full(symbols, top + height)])
+    middles = edges + (0.5 + 0.5j) * height + 1j * top
+    line = Line(middles, np.ones(symbols), np.full(symbols, height), height, 0, 0, 1, False)
+    guesses = Guesses(np.eye(len(SYMBOLS))[[SYMBOLS.index("7")] * symbols], boxes, np.zeros(symbols))
+    return Word("7" * symbols, guesses, line, np.array(enclosing(boxes)))
+
+
+def test_many_cells_outweigh_the_one_word_that_their_table_seems_from_afar():
+    table = word_at(0, 0, 200, 2)
+    small = [word_at(left, top, 20, 2) for left in range(0, 400, 80) for top in range(0, 200, 40)]
+    assert list(map(id, non_maximum_suppression([table, *small]))) == list(map(id, small))
+    (kept,) = non_maximum_suppression([table, *small[:2]])  # such as the loops of an 8
+    assert kept is table
+
+
+def test_a_thin_symbol_on_a_ruled_line_is_that_line_and_leaves_a_doubt():
+    symbols = [Symbol(label, 1.0, "0", 0.0, [], np.zeros(10), None) for label in "25171"]
+    piece = Piece(symbols, np.arange(5) - 0.3, np.arange(5) + 0.3, y=0)
+    lines = np.array([2.05, 3.05])
+    numbers = [number for part in piece.without_lines(lines).parted_at(lines) for number in numbers_in(part.symbols)]
+    assert [(number.text, number.confidence < DOUBTFUL) for number in numbers] == [
+        ("25", True),
+        ("7", False),
+        ("1", False),
+    ]
 
 
 @pytest.mark.parametrize("ruled", [False, True])

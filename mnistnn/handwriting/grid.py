@@ -3,6 +3,7 @@
 Places are levelled, so lengths are in heights of a digit. All is said of rows or of columns, and holds for both.
 """
 
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -91,22 +92,29 @@ def lanes(left: Array, right: Array, rows: Array, in_a_box: bool) -> list[float]
     for start, stop in _runs(counts > 0):  # a column of one or two numbers, clear of all others
         filled[start:stop] |= not filled[start:stop].any()
 
-    middles = []
-    (start, stop), *others = _runs(filled)
+    found = list(_gaps(_runs(filled), covered))
+    # A box is one cell, unless a line is plainly missing.
+    if in_a_box and not any(gap.width > _WIDE_IN_A_BOX and gap.side_by_side > 1 for gap in found):
+        return []
+    return [origin + gap.middle for gap in found]
+
+
+class _Gap(NamedTuple):
+    middle: float
+    width: float
+    side_by_side: int  # the rows that have words on both sides of it
+
+
+def _gaps(runs: list[list[int]], covered: Array) -> Iterator[_Gap]:
+    """Those that part two columns."""
+    (start, stop), *others = runs
     for next_start, next_stop in others:
-        side_by_side = np.sum(covered[:, start:stop].any(axis=1) & covered[:, next_start:next_stop].any(axis=1))
-        if _parts_columns((next_start - stop) / _STEPS, int(side_by_side), in_a_box):
-            middles.append(origin + (stop + next_start) / 2 / _STEPS)
+        on_both_sides = covered[:, start:stop].any(axis=1) & covered[:, next_start:next_stop].any(axis=1)
+        gap = _Gap((stop + next_start) / 2 / _STEPS, (next_start - stop) / _STEPS, int(on_both_sides.sum()))
+        if gap.width > _WIDE or gap.side_by_side:
+            yield gap
             start = next_start
         stop = next_stop
-    return middles
-
-
-def _parts_columns(width: float, side_by_side: int, in_a_box: bool) -> bool:
-    """For a lane of that width, with words on both sides of it in so many rows."""
-    if in_a_box:  # only where a line is plainly missing
-        return width > _WIDE_IN_A_BOX and side_by_side > 1
-    return width > _WIDE or side_by_side > 0
 
 
 def _runs(marks: Array) -> list[list[int]]:

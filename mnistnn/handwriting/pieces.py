@@ -1,5 +1,6 @@
 """A sheet's words in its levelled frame, and which of its rows belong to one table."""
 
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -8,10 +9,11 @@ import numpy as np
 from mnistnn.handwriting.detection import LIKELY
 from mnistnn.handwriting.grid import Border
 from mnistnn.handwriting.levelling import Levelling
-from mnistnn.handwriting.numbers import NOTHING, Spelling
+from mnistnn.handwriting.numbers import LETTER, NOTHING, Spelling
 from mnistnn.nn.layers import Array
 
 _THROUGH = 0.17  # heights of a digit: a line that passes so near its middle runs through it
+_LIKE_A_LINE = (*"1:/()", LETTER)
 _SAME_LINE = 0.5  # heights of a digit, across
 _SAME_TABLE = 0.7  # the share of a row's lines that it has in common with the rows above
 _MARGINS = 3  # so many lines may be a page's edges and its margin, and no table's
@@ -36,6 +38,10 @@ class Piece(NamedTuple):
         return is_shown if any(is_shown) else [True] * len(is_shown)
 
     @property
+    def span(self) -> tuple[float, float]:
+        return self.left[self.shown].min(), self.right[self.shown].max()
+
+    @property
     def x(self) -> float:
         return float(np.median(self.middles[self.shown]))
 
@@ -48,6 +54,21 @@ class Piece(NamedTuple):
         runs = [list(places) for _, places in groupby(range(len(sides)), sides.__getitem__)]
         parts = [Piece([self.symbols[n] for n in run], self.left[run], self.right[run], self.y) for run in runs]
         return [part for part in parts if is_writing(part.symbols)]
+
+    def without_lines(self, borders: Array) -> Piece:
+        """A ruled line can pass for a thin symbol. It may as well be one, so its number stays doubtful."""
+        symbols = [
+            replace(symbol, label=NOTHING, confidence=LIKELY, is_sign=True)
+            if is_cut and symbol.label in _LIKE_A_LINE
+            else symbol
+            for symbol, is_cut in zip(self.symbols, self.cut_by(borders), strict=True)
+        ]
+        return self._replace(symbols=symbols)
+
+    def cut_by(self, borders: Array) -> Array:
+        """Which of its places a line runs through."""
+        distances = np.abs(np.subtract.outer(self.middles, borders))
+        return np.asarray(distances.min(axis=1, initial=np.inf) < _THROUGH)
 
 
 Row = list[Piece]
@@ -74,13 +95,13 @@ def crossing(borders: list[Border], y: float) -> Array:
 
 
 def share_cut(rows: list[Row], borders: list[Border]) -> float:
-    """Of the digits, those that a line runs through."""
+    """Of the digits, those that a line runs through. A 1 does not count: it may be the line itself."""
     is_cut = []
     for row in rows:
         lines = crossing(borders, middle(row))
         for piece in row:
-            distances = np.abs(np.subtract.outer(piece.middles, lines)).min(axis=1, initial=np.inf)
-            is_cut += (distances < _THROUGH)[piece.digit_places].tolist()
+            counts = [not symbol.is_sign and symbol.label not in _LIKE_A_LINE for symbol in piece.symbols]
+            is_cut += piece.cut_by(lines)[counts].tolist()
     return (sum(is_cut) - 1) / max(len(is_cut), 1)  # one digit may stray anywhere
 
 

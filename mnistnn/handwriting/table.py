@@ -36,7 +36,7 @@ def as_table(words: list[list[Spelling]], page: Page, levelling: Levelling) -> T
     level = borders_through(levelling(levelling.level.points), levelling.level.probs) if upright else []
     blocks = [_Block(block, borders, level, page, levelling) for block, borders in tables_in(rows, upright)]
     table = [row for block in blocks for row in block.cells()]
-    width = max(map(len, table))
+    width = max(map(len, table), default=0)
     return [row + [Cell()] * (width - len(row)) for row in table]
 
 
@@ -59,7 +59,8 @@ class _Block:
         return np.array([nearest_piece(pieces, x).at(x) for pieces in self.level])
 
     def _parted(self, piece: Piece) -> list[Piece]:
-        return piece.parted_at(crossing([nearest_piece(pieces, piece.y) for pieces in self.upright], piece.y))
+        lines = crossing([nearest_piece(pieces, piece.y) for pieces in self.upright], piece.y)
+        return piece.without_lines(lines).parted_at(lines)
 
     def _level_lines(self, level: list[Border]) -> list[list[Border]]:
         top = np.median([min(piece.start for piece in pieces) for pieces in self.upright])
@@ -69,13 +70,14 @@ class _Block:
 
     def cells(self) -> Table:
         filled, boxes = self._in_columns()
-        return [
-            [
-                self._cell(row[column]) if column in row else self._searched(storey, box)
-                for column, box in enumerate(boxes)
-            ]
-            for storey, row in self._in_rows([row for row in filled if row])
-        ]
+
+        def cell(storey: int, row: Filled, column: int) -> Cell:
+            if column in row:
+                return self._cell(row[column])
+            return self._searched(storey, boxes[column]) if boxes.count(boxes[column]) == 1 else Cell()
+
+        rows = self._in_rows([row for row in filled if row])
+        return [[cell(storey, row, column) for column in range(len(boxes))] for storey, row in rows]
 
     def _in_columns(self) -> tuple[list[Filled], list[int]]:
         """The rows, and for each column the number of ruled lines to its left."""
@@ -85,9 +87,10 @@ class _Block:
                 in_box[int(np.count_nonzero(self._sides(piece.y) < piece.x))].append((number, piece))
         filled: list[Filled] = [defaultdict(list) for _ in self.rows]
         boxes: list[int] = []
+        has_inner_lines = len(self.upright) > 2  # two lines alone may be a frame, or the page's edges
         for box in range(len(self.upright) + 1):
             is_ruled = 0 < box < len(self.upright)
-            placed = _unruled_columns(in_box[box], is_ruled) if in_box[box] else []
+            placed = _unruled_columns(in_box[box], is_ruled and has_inner_lines) if in_box[box] else []
             for number, column, piece in placed:
                 filled[number][len(boxes) + column].append(piece)
             boxes += [box] * max((column + 1 for _, column, _ in placed), default=is_ruled)
@@ -159,8 +162,8 @@ def _usual_step(rows: list[Filled]) -> float:
     for row in rows:
         for column, pieces in row.items():
             heights[column].append(middle(pieces))
-    steps = np.concatenate([np.diff(each) for each in heights.values()])
-    return float(np.quantile(steps, _USUAL_STEP)) if len(steps) else math.inf
+    steps = [step for each in heights.values() for step in np.diff(each)]
+    return float(np.quantile(steps, _USUAL_STEP)) if steps else math.inf
 
 
 def _is_sign(word: Spelling) -> bool:
@@ -171,7 +174,7 @@ def _is_sign(word: Spelling) -> bool:
 def _unruled_columns(pieces: list[tuple[int, Piece]], in_a_box: bool) -> list[tuple[int, int, Piece]]:
     """From pieces with their rows, to pieces with their rows and columns. A number that spans a lane is parted."""
     rows = np.array([row for row, _ in pieces])
-    spans = np.array([(piece.left[piece.shown].min(), piece.right[piece.shown].max()) for _, piece in pieces])
+    spans = np.array([piece.span for _, piece in pieces])
     numbers = np.bincount(rows, [any(piece.digit_places) for _, piece in pieces])
     is_tabular = (numbers >= _NUMBERS * np.bincount(rows))[rows]  # a sentence has no say in where the columns are
     is_tabular |= not is_tabular.any()
@@ -184,6 +187,14 @@ def _unruled_columns(pieces: list[tuple[int, Piece]], in_a_box: bool) -> list[tu
     ]
     places = np.array([part.x for _, part in parts])
     found = np.unique(np.searchsorted(borders, places), return_inverse=True)[1]
-    gaps = passed_over([float(np.median(places[found == column])) for column in range(found.max() + 1)])
+    gaps = _empty_columns([[parts[n][1] for n in np.flatnonzero(found == column)] for column in range(found.max() + 1)])
     columns = found + np.cumsum(gaps)[found]
     return [(row, column, part) for (row, part), column in zip(parts, columns.tolist(), strict=True)]
+
+
+def _empty_columns(columns: list[list[Piece]]) -> list[int]:
+    """How many lie before each of these. A long step may only lead to a wider column, so there must be room too."""
+    left, right = np.array([np.median([piece.span for piece in column], axis=0) for column in columns]).T
+    room = np.append(0, left[1:] - right[:-1])
+    is_wide = room > np.median(right - left) + max(room[1:].min(initial=np.inf), 0)
+    return list(is_wide * passed_over([float(np.median([piece.x for piece in column])) for column in columns]))
