@@ -4,16 +4,17 @@ BIN = .venv/bin
 # ONNX Runtime has no build for Python 3.15 yet. It is only a cross-check and a peer, with an environment of its own.
 PEER_PYTHON ?= python3.14
 
-.PHONY: run test lint bench model reference clean
+.PHONY: run test test-all lint bench model reference clean
 
 run: .venv/has-base  ## train the textbook network and score it
 	$(BIN)/mnistnn train --hidden 200 --epochs 5 --min-score 0.97
 	$(BIN)/mnistnn evaluate weights.npz
 
 # Under PYTHONDONTWRITEBYTECODE, every command that the tests run would compile the package again.
-test: .venv/has-test
+test: CHOSEN = -m "not slow"
+test test-all: .venv/has-test
 	$(BIN)/python -m compileall -q mnistnn
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(CHOSEN)
 
 lint: .venv/has-test .venv/has-lint
 	$(BIN)/ruff check .

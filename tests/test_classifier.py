@@ -19,6 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 X, y = load_digits(return_X_y=True)
 
 
+@pytest.mark.slow
 def test_scikit_learns_own_checks():
     excused = {"check_supervised_y_2d": "a column of labels is taken without scikit-learn's own warning"}
     results = check_estimator(Classifier(min_updates=60), expected_failed_checks=excused, on_fail=None, on_skip=None)

@@ -40,6 +40,7 @@ def findings_of(recipe, data, settings):
         ("book", {"init": "uniform"}, "initial weights .* too large"),
     ],
 )
+@pytest.mark.slow
 def test_the_cause_is_named_and_its_cure_works(data, recipe, settings, cause):
     settings = settings | ({"epochs": 2, "batch_size": 128} if recipe == "dense" else {"epochs": 1, "per_class": 300})
     said = findings_of(recipe, data, settings)

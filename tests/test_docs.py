@@ -52,7 +52,14 @@ def test_the_readmes_commands_run_and_print_what_it_shows(cli, mnist):
 
 
 @pytest.mark.parametrize(
-    "name", ["docs/python.md", "docs/textbook.md", "docs/backprop.md", "docs/nn.md", "docs/weights.md"]
+    "name",
+    [
+        pytest.param("docs/python.md", marks=pytest.mark.slow),
+        "docs/textbook.md",
+        "docs/backprop.md",
+        "docs/nn.md",
+        "docs/weights.md",
+    ],
 )
 def test_the_python_examples_run(name, weights, one_blas_thread):
     shutil.copy(weights("book"), "weights.npz")
@@ -61,6 +68,7 @@ def test_the_python_examples_run(name, weights, one_blas_thread):
 
 
 @pytest.mark.parametrize("exercise", text("docs/exercises.md").split("\n## ")[1:], ids=lambda section: section[0])
+@pytest.mark.slow
 def test_the_exercises_give_their_expected_results(cli, exercise):
     checked = 0
     for command, expected in re.findall(r"^mnistnn ([^#\n]*)(.*)", exercise, re.MULTILINE):
@@ -72,6 +80,7 @@ def test_the_exercises_give_their_expected_results(cli, exercise):
     assert checked
 
 
+@pytest.mark.slow
 def test_the_notebook_runs_and_everything_displays_itself(one_blas_thread):
     notebook = nbclient.execute(nbformat.read(ROOT / "docs/lessons.ipynb", 4))
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]

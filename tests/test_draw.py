@@ -365,6 +365,7 @@ def test_the_page_needs_neither_the_systems_media_types_nor_coalesced_events(bro
         expect(page.locator("#answer")).to_have_text("7")
 
 
+@pytest.mark.slow
 def test_the_page_works_in_firefox(program, address, tmp_path):
     with firefox(program, tmp_path) as tab:
         tab.goto(address)

@@ -65,6 +65,7 @@ with write_whole(pathlib.Path("file"), keep_earlier={keep_earlier}) as file:
         "visualize {} -o out.html",
     ],
 )
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_earlier_file(cli, small, weights, arguments):
     words = [word.format(weights("dense")) for word in arguments.split()]
     cli(*(word.format(weights("learned-filters")) for word in arguments.split()))
@@ -143,6 +144,7 @@ def test_a_terminal_gets_a_progress_bar(small):
     os.close(screen), os.close(terminal)
 
 
+@pytest.mark.slow
 def test_sizes_past_the_limits_are_refused_within_four_gigabytes(cli):
     def capped():
         resource.setrlimit(resource.RLIMIT_AS, (4 << 30, 4 << 30))

@@ -230,7 +230,9 @@ def crowded(tmp_path_factory, weights):
     return saved(context, tmp_path_factory.mktemp("crowded"))
 
 
-@pytest.mark.parametrize("engine", ["browser", "tab"], ids=["chromium", "firefox"])
+@pytest.mark.parametrize(
+    "engine", ["browser", pytest.param("tab", marks=pytest.mark.slow)], ids=["chromium", "firefox"]
+)
 def test_nothing_is_lost_in_print(request, program, crowded, engine):
     opened = request.getfixturevalue(engine)
     if engine == "tab":
@@ -306,6 +308,7 @@ def test_the_record_tells_what_the_run_really_had(small):
     assert training.model.metadata.history[-1].samples == training.model.metadata.runs[-1].samples == 1650
 
 
+@pytest.mark.slow
 def test_the_arrow_keys_go_on_while_the_mouse_rests_on_the_marks(browser, book):
     with visit(browser, book[1], width=700, height=400) as page:
         page.locator(".marks b").first.hover()

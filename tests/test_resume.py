@@ -81,6 +81,7 @@ def started(*arguments):
 
 @posix_only
 @pytest.mark.parametrize("options", ["--config dense --epochs 5", "--config book --epochs 2 --hidden 50"])
+@pytest.mark.slow
 def test_runs_that_are_killed_at_random_moments(cli, options):
     cli("train", *options.split(), "-o", "whole.npz")
     moments = random.Random(options)

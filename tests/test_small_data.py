@@ -33,6 +33,7 @@ def test_a_subsample_is_not_fooled_by_classes_in_rotation(mnist):
 
 
 @pytest.mark.parametrize(("recipe", "floor"), [("book", 0.65), ("dense", 0.65), ("fast", 0.75)])
+@pytest.mark.slow
 def test_few_images_get_more_epochs_and_honest_confidence(mnist, recipe, floor):
     few = mnist.train.take(slice(30_000, None)).first_per_class(12)
     with pytest.warns(MnistnnWarning, match="With only 120 images"):

@@ -151,6 +151,7 @@ def test_a_full_disk_ends_the_sweep_with_a_message(cli, mnist):
     assert error.startswith("Error: Cannot write sweep")
 
 
+@pytest.mark.slow
 def test_an_interrupted_sweep_goes_on_where_it_stopped(cli):
     command = [sys.executable, "-m", "mnistnn", *SWEEP, "--jobs", "2"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
@@ -165,6 +166,7 @@ def test_an_interrupted_sweep_goes_on_where_it_stopped(cli):
     assert done == {path: path.stat().st_mtime_ns for path in done}
 
 
+@pytest.mark.slow
 def test_a_single_dask_worker_does_the_runs_and_gives_the_same_results(cli):
     from distributed import Client, LocalCluster
 

@@ -49,6 +49,7 @@ def teaching_from(folder):
     return Teaching(mnistnn.load_model("reader"), find_corrections(Path(folder), []), Path(folder), threads=1)
 
 
+@pytest.mark.slow
 def test_a_corrected_table_teaches_a_new_hand_and_the_rest_is_kept(cli):
     rng = np.random.default_rng(0)
     Path("mine").mkdir()

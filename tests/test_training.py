@@ -20,7 +20,17 @@ def same_weights(first, second):
     return all(np.array_equal(array, second.network.arrays[name]) for name, array in first.network.arrays.items())
 
 
-@pytest.mark.parametrize("recipe", ["book", "dense", "fast", "accurate", "fashion", "resnet"])
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        "book",
+        "dense",
+        "fast",
+        "accurate",
+        pytest.param("fashion", marks=pytest.mark.slow),
+        pytest.param("resnet", marks=pytest.mark.slow),
+    ],
+)
 def test_weights_depend_on_the_seed_and_not_on_the_threads(few, recipe):
     def trained(**settings):
         training = Training.prepare(recipe, few, epochs=1, **settings)
@@ -77,7 +87,7 @@ def test_augmentation_reaches_the_network(mnist, recipe, settings):
         ("dense", {}, 0.979),
         ("fast", {}, 0.988),
         ("learned-filters", {}, 0.99),
-        ("learned-filters", {"classes": [], "hidden": 32}, 0.94),
+        pytest.param("learned-filters", {"classes": [], "hidden": 32}, 0.94, marks=pytest.mark.slow),
     ],
 )
 def test_recipes_reach_their_scores_and_mean_their_confidence(mnist, recipe, settings, floor):

@@ -68,6 +68,7 @@ def test_every_recipe_has_the_views_of_its_insides(recipe):
 
 
 @pytest.mark.parametrize("view", sorted(set(VIEWS) - {"curves"}))
+@pytest.mark.slow
 def test_every_view_draws_62_awkward_classes_on_oblong_images(view):
     odd = odd_context("vit" if view == "attention" else "lines", many(62), (20, 33), count=12)
     assert ("$\\oops$" if view == "data" else "$odd<i>.npz") in svg_text(draw(view, odd))

@@ -192,6 +192,7 @@ def fresh(exports, program, tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", RUNS)
+@pytest.mark.slow
 def test_another_rate_and_scale_train_as_numpy_does(name, fresh, small):
     book, training, (rate, scale) = fresh[name], prepare(name, small), CHANGES[name]
     weights, losses, _ = reference(training, RUNS[name][2], rate, scale)
@@ -205,12 +206,14 @@ def test_another_rate_and_scale_train_as_numpy_does(name, fresh, small):
 
 
 @pytest.mark.parametrize("name", RUNS)
+@pytest.mark.slow
 def test_one_step_shows_the_chosen_update(name, fresh, small):
     *_, expected = reference(prepare(name, small), STEP, *CHANGES[name])
     assert_page(fresh[name], expected, 1 if "filters" in name else None)
 
 
 @pytest.mark.parametrize("name", ["lines", "filters"])
+@pytest.mark.slow
 def test_one_step_sets_out_its_inputs_as_their_map(name, fresh, small):
     *_, expected = reference(prepare(name, small), STEP, *CHANGES[name])
     shown = on_page(fresh[name], "Pooled map")
@@ -219,6 +222,7 @@ def test_one_step_sets_out_its_inputs_as_their_map(name, fresh, small):
     np.testing.assert_allclose(shown.ravel(), expected["Inputs"][first : first + shown.size], rtol=0, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_one_step_draws_the_picked_image(fresh, small):
     sheet = fresh["book"]["One step"]
     top = row_of(fresh["book"], "The image") + 1
@@ -226,6 +230,7 @@ def test_one_step_draws_the_picked_image(fresh, small):
     assert np.array_equal(drawn, small.test.images[2] > 127.5)
 
 
+@pytest.mark.slow
 def test_one_step_follows_the_books_rule(fresh, textbook, small):
     book, arrays = fresh["book"], textbook.in_float64().network.arrays
     assert (on_page(book, "Input")[0, :4].tolist(), on_page(book, "Hidden unit").tolist()) == (
@@ -246,6 +251,7 @@ def test_one_step_follows_the_books_rule(fresh, textbook, small):
     assert_page(book, expected)
 
 
+@pytest.mark.slow
 def test_the_true_class_follows_the_picked_sample_and_no_sum_overflows(fresh):
     book = fresh["book", "stalled"]
     assert on_page(book, "Targets").argmax() == 1
@@ -253,6 +259,7 @@ def test_the_true_class_follows_the_picked_sample_and_no_sum_overflows(fresh):
     assert not on_page(book, "Hidden gradients").any()
 
 
+@pytest.mark.slow
 def test_a_changed_filter_changes_the_training(fresh, small):
     training = prepare("lines", small)
     training.model.network.arrays["conv1.weight"][...] = NEW_FILTERS
@@ -274,10 +281,12 @@ def test_one_step_prints_as_one_page_with_the_usual_sigmoid(exports, program, tm
 
 
 @pytest.mark.parametrize("name", ["lines", "filters", "book"])
+@pytest.mark.slow
 def test_every_stored_result_is_true(name, exports, fresh):
     assert_same_results(stored(exports[name]), fresh[name, "untouched"])
 
 
+@pytest.mark.slow
 def test_a_scale_of_1_stalls(fresh):
     assert not columns(fresh["lines"], "Gradients: hidden weights").any()
     assert columns(fresh["lines", "untouched"], "Gradients: hidden weights").all(axis=1).any()
