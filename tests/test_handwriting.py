@@ -11,6 +11,7 @@ from scipy import ndimage
 
 import mnistnn
 from mnistnn.data.dataset import Dataset
+from mnistnn.handwriting import detection
 from mnistnn.handwriting.reading import read_picture
 from mnistnn.images.filters import maximum_filter
 from mnistnn.images.stats import ImageStats, stroke_width
@@ -212,3 +213,19 @@ def test_stroke_width_of_a_ring():
 @pytest.mark.parametrize("condition", ["drawing", "chalk", "ruled"])
 def test_a_round_zero_on_its_own_is_no_ring(condition, rng):
     assert [read_picture(pages.CONDITIONS[condition]("0", rng)).text for _ in range(15)] == ["0"] * 15
+
+
+def test_a_small_picture_of_one_digit_needs_no_detector_and_any_other_gets_it(monkeypatch):
+    def thumbnail(text, size):
+        image = Image.new("L", (90, 90), 255)
+        ImageDraw.Draw(image).text((45, 45), text, 0, ImageFont.load_default(size), "mm", spacing=12)
+        return image
+
+    searched = []
+    search = detection._search_levels
+    monkeypatch.setattr(detection, "_search_levels", lambda page: searched.append(page) or search(page))
+    assert [read_picture(thumbnail(digit, 80)).text for digit in "234567"] == list("234567")
+    assert not searched
+    for text, size in ("47", 70), ("2\n5", 36), ("38\n64", 34), ("5", 30):
+        assert read_picture(thumbnail(text, size)).text == text
+    assert len(searched) >= 4

@@ -8,7 +8,7 @@ import numpy as np
 
 from mnistnn.handwriting.contrast import any_strokes
 from mnistnn.handwriting.layout import Spot, chains
-from mnistnn.handwriting.networks import CELL, DIGIT_HEIGHT, MEASURES, QUESTIONS, Found, Ruled, packaged
+from mnistnn.handwriting.networks import CELL, DIGIT_HEIGHT, MEASURE_NAMES, MEASURES, QUESTIONS, Found, Ruled, packaged
 from mnistnn.handwriting.page import Page
 from mnistnn.images.filters import ink_box
 from mnistnn.nn.layers import Array
@@ -18,6 +18,7 @@ from mnistnn.nn.losses import softmax
 _MAYBE = 0.25
 LIKELY = 0.5
 SURELY = 0.9
+BEYOND_DOUBT = 0.97
 
 # Pixels.
 _FIRST_LOOK = 1_100_000  # finer levels are searched only where the writing proves small
@@ -60,6 +61,11 @@ class Cells(NamedTuple):
     @classmethod
     def joined(cls, parts: list[Cells]) -> Cells:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @classmethod
+    def none(cls) -> Cells:
+        answers = [np.zeros((0, scores.stop - scores.start)) for scores in QUESTIONS]
+        return cls(np.zeros(0, complex), np.zeros(0), *answers, *np.zeros((len(MEASURE_NAMES), 0)))
 
     @property
     def writing(self) -> Array:
@@ -116,8 +122,9 @@ class Rules(NamedTuple):
 class Findings:
     """All that the detector sees on a page."""
 
-    def __init__(self, page: Page) -> None:
-        self.cells, self.illegible = _search_levels(page)
+    def __init__(self, page: Page, search: bool = True) -> None:
+        search &= min(page.width, page.height) >= _SHORTEST
+        self.cells, self.illegible = _search_levels(page) if search else (Cells.none(), np.zeros(0, complex))
         writing = self.cells.take(self.cells.writing > _MAYBE)
         weights = writing.writing**2
         self.sideways = float(weights @ writing.turn[:, 1] / (weights.sum() + 1e-9))  # the probability of that
@@ -142,8 +149,6 @@ def _search_levels(page: Page) -> tuple[Cells, Array]:
     first = max(0, math.ceil(math.log(page.width * page.height / _FIRST_LOOK, 4)))
     last = max(first, math.ceil(math.log2(page.height / _TALLEST)))
     finest = _search(page, first)
-    if min(page.width, page.height) < _SHORTEST:
-        return finest.take([]), np.zeros(0, complex)
     levels = [finest, *(_search(page, level) for level in range(first + 1, last + 1))]
     # Fine writing may not show at all from afar, so an empty page gets one closer look.
     is_empty = not any((cells.writing > LIKELY).any() for cells in levels)

@@ -1,5 +1,7 @@
 """A close look at the ink in a box: where its edges are, and its image for a model that reads one symbol."""
 
+from functools import cached_property
+
 import numpy as np
 lazy from scipy import ndimage
 
@@ -95,35 +97,38 @@ def ink_in(page: Page, box: Box, light: bool, least: float = 1) -> Array:
     return np.asarray(ink * kept)
 
 
-def all_ink(page: Page) -> tuple[Box, bool] | None:
-    """The box around all that is drawn, and whether that is lighter than the paper."""
-    ink, light = _from_afar(page)
-    rows, columns = (ink > max(ink.max() // 2, 2 * _FAINT)).nonzero()
-    if not len(rows):
-        return None
-    step = page.width / ink.shape[1]
-    return (columns.min() * step, rows.min() * step, (columns.max() + 1) * step, (rows.max() + 1) * step), light
+class Overview:
+    """The whole picture's ink, from afar."""
 
+    def __init__(self, page: Page) -> None:
+        self.page = page
+        self._is_narrow = page.height > _NARROW * page.width
+        scale = min(1, 4 * _SIDE / max(page.width, page.height))
+        grey, _ = _dark_on_light(page, (0, 0, page.width, page.height), scale, light=False)
+        paper = np.median(grey[[0, 0, -1, -1], [0, -1, 0, -1]] if self._is_narrow else grey)
+        self.light = bool(grey.mean() > paper)  # the ink
+        grey = ~grey if self.light else grey
+        self._ink = closing(grey, max(grey.shape) // 8) - grey
 
-def is_plain(page: Page) -> bool:
-    """Whether it shows sharp strokes on paper. From afar, a shadow or the desk can look like a symbol too."""
-    ink = _from_afar(page)[0].astype(int)
-    contrast = int(ink.max())
-    down = ink[2:] - ink[:-2]
-    across = ink[:, 2:] - ink[:, :-2]
-    steepest = max(int(np.abs(steps).max(initial=0)) for steps in (down, across))
-    is_framed = np.mean(border(ink) > contrast / 2) > _FRAMED and page.height < _NARROW * page.width
-    return bool(steepest > _SHARP * contrast and not is_framed)
+    @cached_property
+    def box(self) -> Box | None:
+        """Around all that is drawn."""
+        rows, columns = (self._ink > max(self._ink.max() // 2, 2 * _FAINT)).nonzero()
+        if not len(rows):
+            return None
+        step = self.page.width / self._ink.shape[1]
+        return columns.min() * step, rows.min() * step, (columns.max() + 1) * step, (rows.max() + 1) * step
 
-
-def _from_afar(page: Page) -> tuple[Array, bool]:
-    """The whole picture's ink, small, and whether it is lighter than the paper."""
-    scale = min(1, 4 * _SIDE / max(page.width, page.height))
-    grey, _ = _dark_on_light(page, (0, 0, page.width, page.height), scale, light=False)
-    paper = np.median(grey[[0, 0, -1, -1], [0, -1, 0, -1]] if page.height > _NARROW * page.width else grey)
-    light = bool(grey.mean() > paper)
-    grey = ~grey if light else grey
-    return closing(grey, max(grey.shape) // 8) - grey, light
+    @property
+    def is_plain(self) -> bool:
+        """Whether it shows sharp strokes on paper. From afar, a shadow or the desk can look like a symbol too."""
+        ink = self._ink.astype(int)
+        contrast = int(ink.max())
+        down = ink[2:] - ink[:-2]
+        across = ink[:, 2:] - ink[:, :-2]
+        steepest = max(int(np.abs(steps).max(initial=0)) for steps in (down, across))
+        is_framed = np.mean(border(ink) > contrast / 2) > _FRAMED and not self._is_narrow
+        return bool(steepest > _SHARP * contrast and not is_framed)
 
 
 def _dark_on_light(page: Page, box: Box, scale: float, light: bool) -> tuple[Array, Box]:

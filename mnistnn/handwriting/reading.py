@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mnistnn.handwriting.ink import all_ink, ink_in, snapped
+from mnistnn.handwriting.ink import Overview, ink_in, snapped
 from mnistnn.handwriting.inputs import kept_whole
 from mnistnn.handwriting.networks import packaged, packaged_model, parted_by_job
 from mnistnn.handwriting.numbers import LETTER, Spelling, lines_of, spelling_of
@@ -115,8 +115,10 @@ def _object(page: Page, stats: ImageStats) -> Located | None:
 
 
 def _all_ink(page: Page, stats: ImageStats) -> Located | None:
-    found = all_ink(page)
-    return (to_glyph(ink_in(page, *found), stats), page.in_original(found[0])) if found else None
+    overview = Overview(page)
+    if not (box := overview.box):
+        return None
+    return to_glyph(ink_in(page, box, overview.light), stats), page.in_original(box)
 
 
 def _one_symbol(found: Located | None, models: Sequence[Model]) -> Reading:

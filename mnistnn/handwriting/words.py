@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mnistnn.handwriting.detection import LIKELY, SURELY, Line
-from mnistnn.handwriting.ink import all_ink, contrast_in, is_plain, usual_contrast
+from mnistnn.handwriting.detection import BEYOND_DOUBT, LIKELY, SURELY, Line
+from mnistnn.handwriting.ink import contrast_in, usual_contrast
 from mnistnn.handwriting.networks import FRAMES_PER_LETTER, OTHER, SYMBOLS, WIDTH_CORRECTION
 from mnistnn.handwriting.page import Page, distances_to, enclosing
 from mnistnn.handwriting.spacing import with_spaces_measured
@@ -15,13 +15,10 @@ from mnistnn.handwriting.strips import cut_strip
 from mnistnn.handwriting.symbols import Frames, Guesses, guesses_in, recognise
 from mnistnn.nn.layers import Array, Layer
 
-_BEYOND_DOUBT = 0.97  # the detector's probability that a line is writing
-_DETECTOR_SAY = 2  # below that, its odds count so many times: the recogniser sees symbols in any scrap
+_DETECTOR_SAY = 2  # where it doubts, its odds count so many times: the recogniser sees symbols in any scrap
 _BESIDE = 1.0  # heights of a digit: the detector's word counts for a symbol so near
 _AT_THE_EDGE = 0.2  # heights of a digit
 _DASH = SYMBOLS.index("-")
-_CLOSE_UP = 1 / 16  # of a picture's height: the least that its only symbol takes up
-_FILLING = 0.85  # and the most, unless the picture is plain
 _FAINTER = 0.25  # of the sure lines' contrast. What is fainter is grain, or shows through from behind
 
 # Test-time augmentation: a doubtful line is read again, enlarged and stretched by so much.
@@ -91,30 +88,9 @@ def read_words(page: Page, lines: list[Line], recogniser: Layer) -> list[Word]:
         guesses = _with_unread_ink(with_spaces_measured(guesses, line), line)
         return [_word(part, line) for part in words_of(guesses, line.height)]
 
-    lines = _with_close_up(lines, page)
     first = page.pool.map(view, lines)
     letter_odds = _letter_odds(first)
     return _without_faint([word for words in page.pool.map(words_in, range(len(lines))) for word in words], page)
-
-
-def _with_close_up(lines: list[Line], page: Page) -> list[Line]:
-    """If no line is sure, all the ink may be one symbol. Alone, a 1 can pass for a rule and a 0 for a ring."""
-    not_filling = [line for line in lines if line.height < _FILLING * page.height]
-    sure = [line for line in lines if line.probability > _BEYOND_DOUBT]
-    if any(line.height < page.height / 3 for line in sure):  # then what fills the picture is a shadow or the desk
-        return not_filling
-    if sure or not (found := all_ink(page)):
-        return lines
-    if not is_plain(page):
-        return not_filling
-    (left, top, right, bottom), light = found
-    height = bottom - top
-    if height < max((right - left) / 2, _CLOSE_UP * page.height):
-        return lines
-    middles = np.linspace(left, right, 3) + 0.5j * (top + bottom)
-    probabilities = np.full(3, _BEYOND_DOUBT)  # so the recogniser alone decides
-    whole = Line(middles, probabilities, np.full(3, height), height, angle=0, slant=0, width=1, light=light)
-    return [*lines, whole]
 
 
 def _letter_odds(answers: list[Frames]) -> list[float]:
@@ -142,7 +118,7 @@ def _with_detectors_doubt(guesses: Guesses, line: Line) -> Guesses:
     """The less sure the detector is that this is writing at all, the surer the recogniser must be."""
     is_near = np.array([distances_to(box[None], line.middles) < _BESIDE * line.height for box in guesses.boxes], bool)
     found = (is_near.reshape(-1, len(line.middles)) * line.probabilities).max(axis=1)
-    odds = np.array([_odds(max(each, LIKELY)) for each in found.tolist()]) / _odds(_BEYOND_DOUBT)
+    odds = np.array([_odds(max(each, LIKELY)) for each in found.tolist()]) / _odds(BEYOND_DOUBT)
     probs = guesses.probs.copy()
     probs[:, 1:] *= odds.clip(max=1)[:, None] ** _DETECTOR_SAY
     return guesses._replace(probs=probs / probs.sum(axis=1, keepdims=True))
@@ -154,7 +130,7 @@ def _without_rules(guesses: Guesses, line: Line, page: Page) -> Guesses:
     leaves = np.minimum(left, page.width - right) < _AT_THE_EDGE * line.height
     is_long = right - left > line.height / 2
     probs = guesses.probs.copy()
-    rules = leaves & is_long & (probs[:, _DASH] < _BEYOND_DOUBT)
+    rules = leaves & is_long & (probs[:, _DASH] < BEYOND_DOUBT)
     probs[rules, 0] += probs[rules, _DASH]
     probs[rules, _DASH] = 0
     return guesses._replace(probs=probs)
@@ -183,12 +159,12 @@ def _word(guesses: Guesses, line: Line) -> Word:
 
 
 def _without_faint(words: list[Word], page: Page) -> list[Word]:
-    sure = [word for word in words if word.line.probability > _BEYOND_DOUBT and word.length]
+    sure = [word for word in words if word.line.probability > BEYOND_DOUBT and word.length]
     if not sure or len(sure) == len(words):
         return words
     usual = usual_contrast(page, [enclosing(word.shown.boxes) for word in sure])
     return [
         word
         for word in words
-        if word.line.probability > _BEYOND_DOUBT or contrast_in(page, enclosing(word.guesses.boxes)) > _FAINTER * usual
+        if word.line.probability > BEYOND_DOUBT or contrast_in(page, enclosing(word.guesses.boxes)) > _FAINTER * usual
     ]

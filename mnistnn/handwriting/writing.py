@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from mnistnn.handwriting.close_up import lone_digit, with_close_up
 from mnistnn.handwriting.detection import SURELY, Findings
 from mnistnn.handwriting.layout import Spot, chains
 from mnistnn.handwriting.levelling import Levelling
@@ -27,8 +28,13 @@ class Writing:
     def __init__(self, page: Page, recogniser: Layer) -> None:
         """As the page lies."""
         self.page = page
-        self.findings = Findings(page)
-        self.words = non_maximum_suppression(read_words(page, self.findings.lines, recogniser))
+        digit = lone_digit(page, recogniser)
+        self.findings = Findings(page, search=not digit)
+        if digit:
+            self.words = [digit]
+        else:
+            lines = with_close_up(self.findings.lines, page)
+            self.words = non_maximum_suppression(read_words(page, lines, recogniser))
 
     @classmethod
     def upright(cls, page: Page, recogniser: Layer) -> Writing:
