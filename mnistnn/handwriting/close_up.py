@@ -11,8 +11,11 @@ from mnistnn.nn.layers import Layer
 # Shares of a picture's height.
 _SMALLEST = 1 / 16  # that its only symbol takes up
 _FILLING = 0.85  # the most, unless the picture is plain
+_SMALL_WRITING = 1 / 3  # beside sure writing this small, what fills the picture is a shadow or the desk
 
 _THUMBNAIL = 128  # pixels. A larger picture may be a table, which from afar can pass for a digit
+_LONE = 0.5  # of its longer side: the least that a lone digit's height takes up
+_FLATTEST = 0.5  # a symbol's height, for a width of 1
 
 
 def lone_digit(page: Page, recogniser: Layer) -> Word | None:
@@ -22,7 +25,7 @@ def lone_digit(page: Page, recogniser: Layer) -> Word | None:
         return None
     overview = Overview(page)
     line = _as_line(overview)
-    if not (line and line.height > side / 2 and overview.is_plain):
+    if not (line and line.height > _LONE * side and overview.is_plain):
         return None
     match read_words(page, [line], recogniser):
         case [word] if word.text.isdigit() and len(word.text) == 1 and word.guesses.probs.max() > BEYOND_DOUBT:
@@ -34,7 +37,7 @@ def with_close_up(lines: list[Line], page: Page) -> list[Line]:
     """If no line is sure, all the ink may be one symbol. Alone, a 1 can pass for a rule and a 0 for a ring."""
     not_filling = [line for line in lines if line.height < _FILLING * page.height]
     sure = [line for line in lines if line.probability > BEYOND_DOUBT]
-    if any(line.height < page.height / 3 for line in sure):  # then what fills the picture is a shadow or the desk
+    if any(line.height < _SMALL_WRITING * page.height for line in sure):
         return not_filling
     if sure or not (overview := Overview(page)).box:
         return lines
@@ -47,7 +50,7 @@ def _as_line(overview: Overview) -> Line | None:
     """None if the ink is too flat or too small for one symbol."""
     left, top, right, bottom = overview.box or (0, 0, 0, 0)
     height = bottom - top
-    if height < max((right - left) / 2, _SMALLEST * overview.page.height):
+    if height < max(_FLATTEST * (right - left), _SMALLEST * overview.page.height):
         return None
     middles = np.linspace(left, right, 3) + 0.5j * (top + bottom)
     probabilities = np.full(3, BEYOND_DOUBT)  # so the recogniser alone decides

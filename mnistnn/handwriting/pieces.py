@@ -57,12 +57,10 @@ class Piece(NamedTuple):
 
     def without_lines(self, borders: Array) -> Piece:
         """A ruled line can pass for a thin symbol. It may as well be one, so its number stays doubtful."""
-        symbols = [
-            replace(symbol, label=NOTHING, confidence=LIKELY, is_sign=True)
-            if is_cut and symbol.label in _LIKE_A_LINE
-            else symbol
-            for symbol, is_cut in zip(self.symbols, self.cut_by(borders), strict=True)
-        ]
+        symbols = list(self.symbols)
+        for place in np.flatnonzero(self.cut_by(borders)):
+            if symbols[place].label in _LIKE_A_LINE:
+                symbols[place] = replace(symbols[place], label=NOTHING, confidence=LIKELY, is_sign=True)
         return self._replace(symbols=symbols)
 
     def cut_by(self, borders: Array) -> Array:
