@@ -28,6 +28,7 @@ from mnistnn.handwriting.symbols import Guesses
 from mnistnn.handwriting.words import Word
 
 SUDOKU = [[cell.strip(".") for cell in row] for row in ["53..7....", "6..195...", ".98....6.", "." * 9, "4.2683.7."]]
+SPARSE = [["12", "", "7"], ["", "45", ""], ["3", "", "86"], ["", "20", "9"]]
 
 
 @pytest.fixture
@@ -74,11 +75,28 @@ def test_a_turned_sheet_with_more_words_than_numbers(turn, rng):
     assert cells(pages.sheet(rows, rng, ruled=True).transpose(turn)) == expected
 
 
-def test_a_frame_around_unruled_columns_is_no_cell(rng):
-    rows = [["12", "", "7"], ["", "45", ""], ["3", "", "86"], ["", "20", "9"]]
+def framed(rows, rng, between=()):
+    """A sheet with a frame, and upright lines before some columns, but no lines between its rows."""
     photo = pages.sheet(rows, rng).convert("RGB")
-    ImageDraw.Draw(photo).rectangle((70, 70, photo.width - 70, photo.height - 70), None, (50, 50, 50), 2)
-    assert cells(photo) == rows
+    pen = ImageDraw.Draw(photo)
+    pen.rectangle((70, 70, photo.width - 70, photo.height - 70), None, (50, 50, 50), 2)
+    for column in between:
+        pen.line((80 + 200 * column, 70, 80 + 200 * column, photo.height - 70), (50, 50, 50), 2)
+    return photo
+
+
+@pytest.mark.parametrize("between", [(), (1, 2)])
+def test_a_frame_around_several_rows_and_columns_is_no_cell(between, rng):
+    assert cells(framed(SPARSE, rng, between)) == SPARSE
+
+
+@pytest.mark.parametrize("between", [(), (1, 2)])
+def test_a_blot_in_a_frame_is_marked_in_its_own_cell_alone(between, rng):
+    photo = framed(SPARSE, rng, between)
+    ImageDraw.Draw(photo).ellipse((365, 118, 395, 132), (25, 30, 70))
+    first, *others = read_picture(photo).table
+    assert first[1].doubtful
+    assert [[cell.text or "?" * cell.doubtful for cell in row] for row in others] == SPARSE[1:]
 
 
 def test_a_wide_column_is_not_taken_for_an_empty_one_beside_it():

@@ -1,7 +1,7 @@
 """A sheet's writing in rows and columns. One ruled box is one cell."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import cached_property, partial
 
 import numpy as np
@@ -24,6 +24,8 @@ _INSIDE = 0.25  # heights of a digit: so far from its lines, a box is searched f
 _INKED = 0.45  # of the contrast that the digits have
 
 Filled = dict[int, list[Piece]]  # a row's pieces, by column
+Span = tuple[float, float]  # from, to
+_ALL = -math.inf, math.inf
 
 
 def as_table(words: list[list[Spelling]], page: Page, levelling: Levelling) -> Table:
@@ -70,14 +72,21 @@ class _Block:
 
     def cells(self) -> Table:
         filled, boxes = self._in_columns()
-
-        def cell(storey: int, row: Filled, column: int) -> Cell:
-            if column in row:
-                return self._cell(row[column])
-            return self._searched(storey, boxes[column]) if boxes.count(boxes[column]) == 1 else Cell()
-
         rows = self._in_rows([row for row in filled if row])
-        return [[cell(storey, row, column) for column in range(len(boxes))] for storey, row in rows]
+        # Where a box holds several columns or rows, a cell is only the part of it in line with the other writing.
+        storeys = Counter(storey for storey, _ in rows)
+        widths = [
+            _usual_span([piece for _, row in rows for piece in row.get(column, [])]) if boxes.count(box) > 1 else _ALL
+            for column, box in enumerate(boxes)
+        ]
+        heights = [_band(row) if row and storeys[storey] > 1 else _ALL for storey, row in rows]
+        return [
+            [
+                self._cell(row[column]) if column in row else self._searched(storey, box, width, height)
+                for column, (box, width) in enumerate(zip(boxes, widths, strict=True))
+            ]
+            for (storey, row), height in zip(rows, heights, strict=True)
+        ]
 
     def _in_columns(self) -> tuple[list[Filled], list[int]]:
         """The rows, and for each column the number of ruled lines to its left."""
@@ -133,13 +142,15 @@ class _Block:
     def _inked(self, box: Box, number: Number | None = None) -> Cell:
         return Cell(number, self.page.in_original(box), partial(self.page.close_up, box, self.levelling.height))
 
-    def _searched(self, storey: int, box: int) -> Cell:
+    def _searched(self, storey: int, box: int, width: Span, height: Span) -> Cell:
         """A box in which nothing was read is empty only if it holds no ink."""
         if not (0 < box < len(self.upright) and 0 < storey < len(self.level)):
             return Cell()
         left, right = self._sides(float(self._floors(0)[storey - 1 : storey + 1].mean()))[box - 1 : box + 1]
         top, bottom = self._floors((left + right) / 2)[storey - 1 : storey + 1]
-        inside = self._inner_box(left + _INSIDE, top + _INSIDE, right - _INSIDE, bottom - _INSIDE)
+        left, right = np.clip(width, left + _INSIDE, right - _INSIDE)
+        top, bottom = np.clip(height, top + _INSIDE, bottom - _INSIDE)
+        inside = self._inner_box(left, top, right, bottom)
         return self._inked(inside) if inside and contrast_in(self.page, inside) > _INKED * self._contrast else Cell()
 
     @cached_property
@@ -164,6 +175,18 @@ def _usual_step(rows: list[Filled]) -> float:
             heights[column].append(middle(pieces))
     steps = [step for each in heights.values() for step in np.diff(each)]
     return float(np.quantile(steps, _USUAL_STEP)) if steps else math.inf
+
+
+def _usual_span(column: list[Piece]) -> Span:
+    """From left to right. A column that holds nothing has no width."""
+    left, right = np.median([piece.span for piece in column] or [(0, 0)], axis=0)
+    return left, right
+
+
+def _band(row: Filled) -> Span:
+    """The middle of a row's writing, from top to bottom."""
+    y = middle([piece for cell in row.values() for piece in cell])
+    return y - _INSIDE, y + _INSIDE
 
 
 def _is_sign(word: Spelling) -> bool:
@@ -194,7 +217,7 @@ def _unruled_columns(pieces: list[tuple[int, Piece]], in_a_box: bool) -> list[tu
 
 def _empty_columns(columns: list[list[Piece]]) -> list[int]:
     """How many lie before each of these. A long step may only lead to a wider column, so there must be room too."""
-    left, right = np.array([np.median([piece.span for piece in column], axis=0) for column in columns]).T
+    left, right = np.array([_usual_span(column) for column in columns]).T
     room = np.append(0, left[1:] - right[:-1])
     is_wide = room > np.median(right - left) + max(room[1:].min(initial=np.inf), 0)
     return list(is_wide * passed_over([float(np.median([piece.x for piece in column])) for column in columns]))

@@ -22,6 +22,7 @@ _TELLING = [SYMBOLS.index(digit) for digit in "23457"]
 _MAYBE_SIDEWAYS = 0.2  # the detector's probability. It has learned that most pages are upright
 _MISTAKE = 1.5  # each one that the recogniser expects to make cancels so many such digits
 _CLEARLY = 2  # such digits: what a page must gain by being turned
+_SUSPICIOUS = 2  # doubtful symbols more than such digits, before a page is tried upside down
 
 
 class Writing:
@@ -63,7 +64,7 @@ class Writing:
     def may_be_upside_down(self) -> bool:
         """Then the digits that tell would be taken for letters, or be doubtful."""
         doubtful = sum(word.length - np.count_nonzero(word.guesses.probs[:, 1:-1] > SURELY) for word in self.words)
-        return bool(doubtful > self.telling_digits + _CLEARLY)
+        return bool(doubtful > self.telling_digits + _SUSPICIOUS)
 
     @property
     def is_illegible(self) -> bool:
