@@ -25,7 +25,9 @@ def small(mnist):
     return write_idx_folder("small", mnist.test.take(slice(100)), splits=["t10k"])
 
 
-@pytest.mark.parametrize(("number", "recipe"), [(signal.SIGINT, "book"), (signal.SIGTERM, "fast")])
+@pytest.mark.parametrize(
+    ("number", "recipe"), [(signal.SIGINT, "book"), pytest.param(signal.SIGTERM, "fast", marks=pytest.mark.slow)]
+)
 def test_an_interrupted_run_leaves_a_usable_model(cli, number, recipe):
     Path("my.npz").write_bytes(b"precious")
     command = [*MNISTNN, "train", "--config", recipe, "--classes", "0,1,2", "--epochs", "20", "-o", "my.npz"]

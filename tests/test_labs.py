@@ -35,7 +35,9 @@ EXPECTED = {
 }
 
 
-@pytest.mark.parametrize("lab", LABS, ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "lab", [LABS[0], *(pytest.param(lab, marks=pytest.mark.slow) for lab in LABS[1:])], ids=lambda path: path.stem
+)
 def test_a_lab(lab, one_blas_thread):
     source = lab.read_text(encoding="utf-8")
     assert set(re.findall(r"^(?:from|import) (mnistnn\S*)", source, re.MULTILINE)) == {"mnistnn"}

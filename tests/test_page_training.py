@@ -96,6 +96,7 @@ def test_gradients_match_finite_differences(name, alphabet, monkeypatch):
         assert (ahead - behind) / 2 == pytest.approx(expected, rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TASKS)
 def test_a_run_learns_and_when_resumed_ends_with_the_same_weights(name, alphabet):
     recipe = recipe_of(name, samples=160, batch_size=16)

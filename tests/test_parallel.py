@@ -74,7 +74,14 @@ def test_a_run_is_the_same_with_workers_even_if_they_print(mnist, alone, request
 
 @posix_only
 @pytest.mark.parametrize("recipe", SHORT_RUNS)
-@pytest.mark.parametrize(("fate", "at_request"), [("SIGKILL", 20), ("SIGKILL", 21), ("SIGSTOP", 21)])
+@pytest.mark.parametrize(
+    ("fate", "at_request"),
+    [
+        ("SIGKILL", 20),
+        pytest.param("SIGKILL", 21, marks=pytest.mark.slow),
+        pytest.param("SIGSTOP", 21, marks=pytest.mark.slow),
+    ],
+)
 def test_a_run_is_the_same_if_a_worker_dies_or_hangs(mnist, alone, requests, monkeypatch, recipe, fate, at_request):
     begin = Worker.begin
 
@@ -230,7 +237,8 @@ def busy_worker(run):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("recipe", ["book", "fast"])
 @pytest.mark.parametrize(
-    ("to_worker", "to_parent"), [("SIGTERM", "SIGTERM"), ("SIGINT", "SIGINT"), ("SIGSTOP", "SIGINT")]
+    ("to_worker", "to_parent"),
+    [("SIGTERM", "SIGTERM"), ("SIGINT", "SIGINT"), pytest.param("SIGSTOP", "SIGINT", marks=pytest.mark.slow)],
 )
 def test_a_signal_to_the_whole_job_saves_what_was_learnt(recipe, to_worker, to_parent):
     command = [sys.executable, "-m", "mnistnn", "train", "--config", recipe, "--epochs", "500", "--threads", "2"]

@@ -255,6 +255,7 @@ def test_nothing_is_lost_in_print(request, program, crowded, engine):
     assert (red - green > 30).mean() > 0.1
 
 
+@pytest.mark.slow
 def test_the_report_works_in_firefox(tab, book, mnist):
     context, address = book
     answers = context.model.positions(mnist.test.images)

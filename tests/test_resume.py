@@ -40,7 +40,9 @@ def finish(training, path):
         ("book", {"epochs": 2, "rotate": 5, "per_class": 900, "hidden": 20}),
         ("book", {"epochs": 3, "per_class": 500, "hidden": 20}),
         ("dense", {"epochs": 4, "per_class": 300, "dropout": 0.2, "validation": 100}),
-        ("resnet", {"epochs": 3, "per_class": 10, "batch_size": 64, "validation": 20}),
+        pytest.param(
+            "resnet", {"epochs": 3, "per_class": 10, "batch_size": 64, "validation": 20}, marks=pytest.mark.slow
+        ),
         ("lines", {"samples": 300}),
         ("lenet5", {"epochs": 3, "per_class": 20, "drawn": 20, "start": "lenet5"}),
     ],

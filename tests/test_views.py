@@ -56,6 +56,7 @@ def test_the_help_describes_every_view():
     assert set(DESCRIBED) == set(VIEWS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", recipe_names())
 def test_every_recipe_has_the_views_of_its_insides(recipe):
     odd = odd_context(recipe, ("a", "b"), count=4)
