@@ -6,8 +6,8 @@ import os
 import signal
 import threading
 import warnings
-from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import BrokenExecutor, CancelledError
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import BrokenExecutor, CancelledError, ProcessPoolExecutor
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -16,6 +16,10 @@ import joblib
 lazy import distributed
 
 from mnistnn.core.errors import MnistnnError, needing_extra
+from mnistnn.parallel.threads import core_count, one_blas_thread
+
+_AHEAD = 16  # results that may wait to be used
+_job: Callable[[Any], Any]  # in a worker of `prefetched`
 
 
 def run_locally[Result](
@@ -37,6 +41,24 @@ def run_locally[Result](
         yield from results
     except BrokenExecutor:
         raise MnistnnError(f"A worker process was killed, perhaps for lack of memory. {remedy}") from None
+
+
+def prefetched[Item, Result](job: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result]:
+    """Yields `job(item)` in order, while half of the cores work on the next few. `job` is sent only once."""
+    start = _pipe_from_parent()[0], job
+    with ProcessPoolExecutor(max(core_count() // 2, 1), initializer=_take_job, initargs=start) as executor:
+        yield from executor.map(_do_job, items, buffersize=_AHEAD)
+
+
+def _take_job(pipe: Any, job: Callable[[Any], Any]) -> None:
+    global _job
+    _job = job
+    _serve_parent(pipe)
+
+
+def _do_job(item: object) -> Any:
+    with one_blas_thread:
+        return _job(item)
 
 
 def run_on_dask[Result](

@@ -1,6 +1,6 @@
 """Training the detector and the recogniser, on examples that are each generated afresh and seen once."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from mnistnn.nn.descent import NetworkOptimizer
 from mnistnn.nn.layers import Array
 from mnistnn.nn.losses import Loss
 from mnistnn.nn.schedules import lr_factor
+from mnistnn.parallel.jobs import prefetched
 from mnistnn.parallel.threads import thread_pool
 from mnistnn.reader_training.draws import Rng
 from mnistnn.reader_training.glyphs import Alphabet
@@ -31,10 +32,10 @@ from mnistnn.training.optimizer import recipe_optimizer
 from mnistnn.training.state import memory_of
 from mnistnn.training.subnormals import flush_subnormals
 
-SHARDS = 2  # of a batch, which are generated and learned from side by side
+SHARDS = 2  # of a batch, which are learned from side by side
 _UPDATES = "updates"  # a checkpoint's count of them
 
-ShardFn = Callable[[Rng], Step]  # makes up one shard, and gives its gradients
+ShardFn = Callable[[Rng], Batch]  # makes up one shard
 
 
 class Task(NamedTuple):
@@ -69,12 +70,13 @@ class GeneratedTraining:
 
     def run(self, alphabet: Alphabet, threads: int | None = None) -> Iterator[Step]:
         recipe = self.model.metadata.recipe
-
-        def learn(rng: Rng) -> Step:
-            examples = [self.task.example(alphabet, rng) for _ in range(recipe.batch_size // SHARDS)]
-            return compute_gradients(self.model.network, self.task.loss, as_batch(examples, recipe.batch_size), rng)
-
-        for step in descend(learn, self.optimizer, recipe, 0, threads, done=int(self.updates)):
+        done = int(self.updates)
+        make_batch = partial(shards_of, partial(_random_shard, self.task, alphabet, recipe.batch_size), 0)
+        # The generator makes many small calls. On our threads, they would queue for the interpreter lock.
+        batches = prefetched(make_batch, range(done, updates_in(recipe)))
+        # The `rng` only says that this is training: these networks draw nothing from it.
+        learn = partial(compute_gradients, self.model.network, self.task.loss, rng=np.random.default_rng(0))
+        for step in descend(batches, learn, self.optimizer, recipe, threads, done):
             self.updates += 1
             yield step
 
@@ -85,20 +87,32 @@ class GeneratedTraining:
         return self.model.network.arrays | memory_of(self.optimizer.parts) | {_UPDATES: self.updates}
 
 
+def _random_shard(task: Task, alphabet: Alphabet, batch_size: int, rng: Rng) -> Batch:
+    return as_batch([task.example(alphabet, rng) for _ in range(batch_size // SHARDS)], batch_size)
+
+
+def shards_of(make_shard: ShardFn, seed: int, update: int) -> list[Batch]:
+    return [make_shard(np.random.default_rng([seed, update, shard])) for shard in range(SHARDS)]
+
+
+def updates_in(recipe: Recipe) -> int:
+    assert recipe.samples
+    return recipe.samples // recipe.batch_size
+
+
 def descend(
-    learn: ShardFn, optimizer: NetworkOptimizer, recipe: Recipe, seed: int, threads: int | None, done: int = 0
+    batches: Iterable[list[Batch]],
+    learn: Callable[[Batch], Step],
+    optimizer: NetworkOptimizer,
+    recipe: Recipe,
+    threads: int | None,
+    done: int = 0,
 ) -> Iterator[Step]:
     """Yields after every update. The result is the same for any number of threads."""
-
-    def seeded(update: int, shard: int) -> Step:
-        return learn(np.random.default_rng([seed, update, shard]))
-
-    assert recipe.samples
-    updates = recipe.samples // recipe.batch_size
     with thread_pool(threads) as pool:
-        for update in range(done, updates):
-            step = add_up(pool.map(partial(seeded, update), range(SHARDS)))
-            progress = (update + 0.5) / updates
+        for update, shards in enumerate(batches, done):
+            step = add_up(pool.map(learn, shards))
+            progress = (update + 0.5) / updates_in(recipe)
             optimizer.step(step.gradients, lr_factor(progress, recipe.schedule.type, recipe.schedule.warmup))
             flush_subnormals(optimizer.parts, update)
             yield step

@@ -33,9 +33,9 @@ from mnistnn.reader_training.corrections import Correction
 from mnistnn.reader_training.draws import Rng, pick
 from mnistnn.reader_training.glyphs import own_alphabet
 from mnistnn.reader_training.losses import RecogniserLoss
-from mnistnn.reader_training.run import SHARDS, as_batch, descend
+from mnistnn.reader_training.run import SHARDS, as_batch, descend, shards_of, updates_in
 from mnistnn.reader_training.strips import STRIP, LabelledStrip, random_strip
-from mnistnn.training.loop import Step, compute_gradients
+from mnistnn.training.loop import Batch, Step, compute_gradients
 from mnistnn.training.optimizer import recipe_optimizer
 
 _RECIPE = {"batch_size": 32, "lr": 0.001, "optimizer.type": "adamw", "schedule.warmup": 0.1}
@@ -89,17 +89,18 @@ class Teaching:
         network = self.model.network
         count = max(self.recipe.batch_size // SHARDS // 2, 1)
 
-        def learn(rng: Rng) -> Step:
+        def make_shard(rng: Rng) -> Batch:
             theirs = [_as_strip(pick(self.examples, rng), rng) for _ in range(count)]
             generated = [random_strip(alphabet, rng) for _ in range(count)]
-            batch = as_batch(theirs + generated, self.recipe.batch_size)
-            # Without an `rng`, batch normalisation keeps the statistics that it has.
-            return compute_gradients(network, RecogniserLoss(), batch, None)
+            return as_batch(theirs + generated, self.recipe.batch_size)
 
+        batches = (shards_of(make_shard, seed, update) for update in range(updates_in(self.recipe)))
+        # Without an `rng`, batch normalisation keeps the statistics that it has.
+        learn = partial(compute_gradients, network, RecogniserLoss(), rng=None)
         parts = recipe_optimizer(network, self.recipe.optimizer, self.recipe.lr).parts
         # Only the weights are updated, not batch normalisation's statistics.
         optimizer = NetworkOptimizer([part for part in parts if isinstance(part.optimizer, Optimizer)])
-        yield from descend(learn, optimizer, self.recipe, seed, self.threads)
+        yield from descend(batches, learn, optimizer, self.recipe, self.threads)
         if not all(np.isfinite(array).all() for array in network.arrays.values()):
             raise MnistnnError("The loss blew up, so nothing was saved. Try a smaller --lr.")
         self._record(seed)
