@@ -20,12 +20,11 @@ _FLATTEST = 0.5  # a symbol's height, for a width of 1
 
 def lone_digit(page: Page, recogniser: Layer) -> Word | None:
     """The one sure digit that fills a small picture. Such pictures come by the thousand, so it pays to look first."""
-    side = max(page.width, page.height)
-    if side > _THUMBNAIL:
+    if max(page.width, page.height) > _THUMBNAIL:
         return None
     overview = Overview(page)
     line = _as_line(overview)
-    if not (line and line.height > _LONE * side and overview.is_plain):
+    if not (line and _fills_a_thumbnail(line, page) and overview.is_plain):
         return None
     match read_words(page, [line], recogniser):
         case [word] if word.text.isdigit() and len(word.text) == 1 and word.guesses.probs.max() > BEYOND_DOUBT:
@@ -42,8 +41,17 @@ def with_close_up(lines: list[Line], page: Page) -> list[Line]:
     if sure or not (overview := Overview(page)).box:
         return lines
     if not overview.is_plain:
-        return not_filling
+        return [_trusted(line) if _fills_a_thumbnail(line, page) else line for line in not_filling]
     return [*lines, whole] if (whole := _as_line(overview)) else lines
+
+
+def _fills_a_thumbnail(line: Line, page: Page) -> bool:
+    return max(page.width, page.height) <= min(_THUMBNAIL, line.height / _LONE)
+
+
+def _trusted(line: Line) -> Line:
+    """The recogniser alone then decides."""
+    return line._replace(probabilities=np.full(len(line.middles), BEYOND_DOUBT))
 
 
 def _as_line(overview: Overview) -> Line | None:
@@ -53,5 +61,5 @@ def _as_line(overview: Overview) -> Line | None:
     if height < max(_FLATTEST * (right - left), _SMALLEST * overview.page.height):
         return None
     middles = np.linspace(left, right, 3) + 0.5j * (top + bottom)
-    probabilities = np.full(3, BEYOND_DOUBT)  # so the recogniser alone decides
-    return Line(middles, probabilities, np.full(3, height), height, angle=0, slant=0, width=1, light=overview.light)
+    line = Line(middles, np.ones(3), np.full(3, height), height, angle=0, slant=0, width=1, light=overview.light)
+    return _trusted(line)

@@ -18,7 +18,7 @@ from mnistnn.nn.losses import softmax
 _MAYBE = 0.25
 LIKELY = 0.5
 SURELY = 0.9
-BEYOND_DOUBT = 0.97
+BEYOND_DOUBT = 0.99
 
 # Pixels.
 _FIRST_LOOK = 1_100_000  # finer levels are searched only where the writing proves small

@@ -20,7 +20,7 @@ _ODDITIES = re.compile(
     | (?<=\d)\?(?=\d)                                     # one letter among digits
     | (?<=[.,:+-])[.,:] | (?<![\d?])(?<!\d\ ):            # signs in a heap
     | (?:^|\ ), | \ [.-]+$ | ^\d[.,]$                     # a speck, or a bit of a ruled line
-    | (?<=\d)[$€£%°½](?=\d) | (?<!\d)(?<!\d\ )[%°]
+    | (?<=\d)[$€£](?=\d) | [%°½](?=\d) | (?<!\d)(?<!\d\ )[%°]
     """,
     re.VERBOSE,
 )

@@ -1,14 +1,14 @@
 """The symbols of one line: the recogniser's answers, merged by the boxes that they point to."""
 
 import cmath
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from mnistnn.handwriting.detection import Line
+from mnistnn.handwriting.detection import BEYOND_DOUBT, Line
 from mnistnn.handwriting.networks import (
     DIGIT_HEIGHT,
+    DIGITS,
     EDGES,
     FRAME,
     FRAMES_PER_LETTER,
@@ -24,6 +24,8 @@ from mnistnn.nn.losses import softmax
 
 _LETTER = SYMBOLS.index(OTHER)
 _TEMPERATURE = 0.8  # generated writing is messier than real, so the recogniser doubts too much
+_DIGIT_BONUS = 0.3  # added to their scores: generated pictures also have more strokes that only look like a 1
+_UNIT_ODDS = 0.2  # the least `letter_odds` after a line's last digit, where a unit may follow
 _PLAINLY_BLANK = 0.99
 # Frames speak of one symbol if they point to places nearer than this share of a digit's height, or of its own width.
 _OF_HEIGHT = 0.17
@@ -87,7 +89,10 @@ def guesses_in(views: list[Frames], line: Line, letter_odds: float) -> Guesses:
 def _by_frame(view: Frames, letter_odds: float) -> Guesses:
     """One place for each frame that is not plainly blank."""
     scores = view.outputs[:, SYMBOL_SCORES] / _TEMPERATURE
-    scores[:, _LETTER] += math.log(letter_odds)
+    scores[:, DIGITS] += _DIGIT_BONUS
+    (sure_digits,) = (softmax(scores, axis=1)[:, DIGITS].max(axis=1) > BEYOND_DOUBT).nonzero()
+    is_after = np.arange(len(scores)) >= max(sure_digits, default=len(scores))
+    scores[:, _LETTER] += np.log(np.where(is_after, max(letter_odds, _UNIT_ODDS), letter_odds))
     probs = softmax(scores, axis=1)
     (frames,) = (probs[:, 0] < _PLAINLY_BLANK).nonzero()
     boxes = view.outputs[frames, EDGES] * DIGIT_HEIGHT

@@ -22,12 +22,12 @@ _DASH = SYMBOLS.index("-")
 _FAINTER = 0.25  # of the sure lines' contrast. What is fainter is grain, or shows through from behind
 
 # Test-time augmentation: a doubtful line is read again, enlarged and stretched by so much.
-_VIEWS = (1.05, 1.25), (0.9, 0.92)
+_VIEWS = (1.05, 1.25), (0.8, 0.9)
 _WIDE = [SYMBOLS.index(digit) for digit in "023456789"]
 _USUAL_SHAPE = 0.75  # the width of such a digit, for a height of 1
 _SHAPES = 0.6, 1.2  # the least and the most that are corrected for, as shares of the usual
 
-_USUAL_LETTERS = 0.8  # the share of letters at which the recogniser is taken at its word
+_USUAL_LETTERS = 0.92  # the share of letters at which the recogniser is taken at its word
 _FEW_LETTERS = 0.1  # the share that is expected before anything has been read
 _PAGE_SAY = 5  # the page counts as so many of a line's own symbols
 
