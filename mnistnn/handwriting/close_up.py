@@ -46,7 +46,8 @@ def with_close_up(lines: list[Line], page: Page) -> list[Line]:
 
 
 def _fills_a_thumbnail(line: Line, page: Page) -> bool:
-    return max(page.width, page.height) <= min(_THUMBNAIL, line.height / _LONE)
+    side = max(page.width, page.height)
+    return side <= _THUMBNAIL and line.height >= _LONE * side
 
 
 def _trusted(line: Line) -> Line:

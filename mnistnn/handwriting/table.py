@@ -109,7 +109,7 @@ class _Block:
         """With the empty ones, and each with its storey."""
         placed: list[tuple[int, Filled]] = []
         middles: list[float] = []
-        pieces = [[piece for cell in row.values() for piece in cell] for row in rows]
+        pieces = [_pieces_in(row) for row in rows]
         usual = _usual_step(rows)
         for row, own in zip(rows, pieces, strict=True):
             storey = int(np.median([np.count_nonzero(self._floors(piece.x) < piece.y) for piece in own]))
@@ -167,6 +167,10 @@ class _Block:
         return box if box[0] < box[2] and box[1] < box[3] else None
 
 
+def _pieces_in(row: Filled) -> list[Piece]:
+    return [piece for cell in row.values() for piece in cell]
+
+
 def _usual_step(rows: list[Filled]) -> float:
     """From one row to the next. It is measured down the columns, since a row may have been found in two parts."""
     heights = defaultdict(list)
@@ -185,7 +189,7 @@ def _usual_span(column: list[Piece]) -> Span:
 
 def _band(row: Filled) -> Span:
     """The middle of a row's writing, from top to bottom."""
-    y = middle([piece for cell in row.values() for piece in cell])
+    y = middle(_pieces_in(row))
     return y - _INSIDE, y + _INSIDE
 
 

@@ -19,7 +19,6 @@ from mnistnn.nn.descent import NetworkOptimizer
 from mnistnn.nn.layers import Array
 from mnistnn.nn.losses import Loss
 from mnistnn.nn.schedules import lr_factor
-from mnistnn.parallel.jobs import prefetched
 from mnistnn.parallel.threads import thread_pool
 from mnistnn.reader_training.draws import Rng
 from mnistnn.reader_training.glyphs import Alphabet
@@ -31,6 +30,7 @@ from mnistnn.training.loop import Batch, Step, compute_gradients
 from mnistnn.training.optimizer import recipe_optimizer
 from mnistnn.training.state import memory_of
 from mnistnn.training.subnormals import flush_subnormals
+lazy from mnistnn.parallel.jobs import prefetched  # teaching needs no joblib
 
 SHARDS = 2  # of a batch, which are learned from side by side
 _UPDATES = "updates"  # a checkpoint's count of them
