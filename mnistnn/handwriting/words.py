@@ -16,7 +16,7 @@ from mnistnn.handwriting.symbols import Frames, Guesses, guesses_in, recognise
 from mnistnn.nn.layers import Array, Layer
 
 _DETECTOR_SAY = 2  # where it doubts, its odds count so many times: the recogniser sees symbols in any scrap
-_BESIDE = 1.0  # heights of a digit: the detector's word counts for a symbol so near
+_BESIDE = 4.0  # heights of a digit: the detector's surest word counts for every symbol so near
 _AT_THE_EDGE = 0.2  # heights of a digit
 _DASH = SYMBOLS.index("-")
 _FAINTER = 0.25  # of the sure lines' contrast. What is fainter is grain, or shows through from behind
