@@ -32,10 +32,9 @@ from mnistnn.training.state import memory_of
 from mnistnn.training.subnormals import flush_subnormals
 lazy from mnistnn.parallel.jobs import prefetched  # teaching needs no joblib
 
-SHARDS = 2  # of a batch, which are learned from side by side
+_SHARDS = 2  # of a batch, which are learned from side by side
+_SEED = 0
 _UPDATES = "updates"  # a checkpoint's count of them
-
-ShardFn = Callable[[Rng], Batch]  # makes up one shard
 
 
 class Task(NamedTuple):
@@ -58,8 +57,8 @@ class GeneratedTraining:
         self.task = TASKS[recipe.name]
         self.checkpoint = checkpoint
         stats = ImageStats(self.task.shape)
-        metadata = Metadata(recipe=recipe, classes=self.task.outputs, source="generated", image_stats=stats, seed=0)
-        self.model = Model(metadata, np.random.default_rng(0))
+        metadata = Metadata(recipe=recipe, classes=self.task.outputs, source="generated", image_stats=stats, seed=_SEED)
+        self.model = Model(metadata, np.random.default_rng(_SEED))
         self.optimizer = recipe_optimizer(self.model.network, recipe.optimizer, recipe.lr)
         self.updates = np.zeros((), int)
         if checkpoint.exists():
@@ -71,7 +70,7 @@ class GeneratedTraining:
     def run(self, alphabet: Alphabet, threads: int | None = None) -> Iterator[Step]:
         recipe = self.model.metadata.recipe
         done = int(self.updates)
-        make_batch = partial(shards_of, partial(_random_shard, self.task, alphabet, recipe.batch_size), 0)
+        make_batch = partial(_random_shards, self.task, alphabet, recipe.batch_size)
         # The generator makes many small calls. On our threads, they would queue for the interpreter lock.
         batches = prefetched(make_batch, range(done, updates_in(recipe)))
         # The `rng` only says that this is training: these networks draw nothing from it.
@@ -87,12 +86,10 @@ class GeneratedTraining:
         return self.model.network.arrays | memory_of(self.optimizer.parts) | {_UPDATES: self.updates}
 
 
-def _random_shard(task: Task, alphabet: Alphabet, batch_size: int, rng: Rng) -> Batch:
-    return as_batch([task.example(alphabet, rng) for _ in range(batch_size // SHARDS)], batch_size)
-
-
-def shards_of(make_shard: ShardFn, seed: int, update: int) -> list[Batch]:
-    return [make_shard(np.random.default_rng([seed, update, shard])) for shard in range(SHARDS)]
+def _random_shards(task: Task, alphabet: Alphabet, batch_size: int, update: int) -> list[Batch]:
+    size = batch_size // _SHARDS
+    rngs = [np.random.default_rng([_SEED, update, shard]) for shard in range(_SHARDS)]
+    return [as_batch([task.example(alphabet, rng) for _ in range(size)], batch_size) for rng in rngs]
 
 
 def updates_in(recipe: Recipe) -> int:

@@ -1,12 +1,13 @@
 """Teaching the recogniser a user's own kind of writing: `train --from reader`.
 
-Half of every batch is cut from the user's pictures. The other half is generated, or it would forget the rest.
+Most of every batch is cut from the user's pictures. A part is generated, or it would forget the rest.
 """
 
 import math
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import batched
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from mnistnn.core.errors import MnistnnError, listing, warn
+from mnistnn.data.augmentation import augment
 from mnistnn.data.sources import load_data
 from mnistnn.handwriting.detection import Line
 from mnistnn.handwriting.networks import FRAME, OTHER, RECOGNISER_OUTPUTS, SYMBOLS
@@ -24,6 +26,7 @@ from mnistnn.handwriting.writing import Writing
 from mnistnn.images.picture import open_picture, page_frames
 from mnistnn.model.metadata import Run
 from mnistnn.model.model import Model
+from mnistnn.model.recipe import Augment
 from mnistnn.nn.descent import NetworkOptimizer
 from mnistnn.nn.layers import Array, Layer
 from mnistnn.nn.optimizers import Optimizer
@@ -31,19 +34,24 @@ from mnistnn.parallel.threads import ThreadPool, thread_pool
 from mnistnn.reader_training.alignment import corrected_words
 from mnistnn.reader_training.corrections import Correction
 from mnistnn.reader_training.draws import Rng, pick
-from mnistnn.reader_training.glyphs import own_alphabet
+from mnistnn.reader_training.glyphs import Alphabet, own_alphabet
 from mnistnn.reader_training.losses import RecogniserLoss
-from mnistnn.reader_training.run import SHARDS, as_batch, descend, shards_of, updates_in
+from mnistnn.reader_training.run import as_batch, descend, updates_in
 from mnistnn.reader_training.strips import STRIP, LabelledStrip, random_strip
 from mnistnn.training.loop import Batch, Step, compute_gradients
 from mnistnn.training.optimizer import recipe_optimizer
 
-_RECIPE = {"batch_size": 32, "lr": 0.001, "optimizer.type": "adamw", "schedule.warmup": 0.1}
+_RECIPE = {"batch_size": 32, "lr": 0.003, "optimizer.adam_lr": 0.001, "schedule.warmup": 0.1}
+_GENERATED = 0.25  # of each batch
+_DISTORTION = Augment(elastic=1.2, thicken=0.5)
+_KEPT = 0.2  # of the old weights, in the new ones. It costs little of the gain, and undoes most of the forgetting
+_SHARD = 8  # strips
+_FROZEN = 11  # layers. The first three convolutions find strokes, which are alike in any hand
 # A run is longer for more words, so that a few are not learned by heart.
 _FEWEST_SAMPLES = 1000
 _SAMPLES_PER_WORD = 30
 _MOST_SAMPLES = 6400
-_CUTS = 6  # of each word, each a little different, as the detector's measures are
+_CUTS = 8  # of each word, each a little different, as the detector's measures are
 _MARGIN = 1.0  # heights of a digit: the most paper that is taken between a word and its neighbour
 _WIDEST = 2 * STRIP[1]
 _LEAST_AGREEMENT = 0.3  # the share of the symbols that are read right already, if the table fits the pictures
@@ -76,6 +84,7 @@ class Teaching:
 
         samples = min(_FEWEST_SAMPLES + _SAMPLES_PER_WORD * len(self.examples), _MOST_SAMPLES)
         self.recipe = start.metadata.recipe.changed(_RECIPE | {"samples": samples}).changed(settings)
+        self.start = start
         self.model = start.copy()
 
     @property
@@ -85,16 +94,12 @@ class Teaching:
 
     def run(self, seed: int) -> Iterator[Step]:
         mnist = load_data("mnist").train.take(slice(_REHEARSED))
-        alphabet = own_alphabet(mnist.images, mnist.labels, _VARIANTS, np.random.default_rng(seed))
+        rng = np.random.default_rng(seed)
+        alphabet = own_alphabet(mnist.images, mnist.labels, _VARIANTS, rng)
         network = self.model.network
-        count = max(self.recipe.batch_size // SHARDS // 2, 1)
-
-        def make_shard(rng: Rng) -> Batch:
-            theirs = [_as_strip(pick(self.examples, rng), rng) for _ in range(count)]
-            generated = [random_strip(alphabet, rng) for _ in range(count)]
-            return as_batch(theirs + generated, self.recipe.batch_size)
-
-        batches = (shards_of(make_shard, seed, update) for update in range(updates_in(self.recipe)))
+        for layer in network.layers[:_FROZEN]:
+            layer.trainable = False
+        batches = (self._shards(alphabet, rng) for _ in range(updates_in(self.recipe)))
         # Without an `rng`, batch normalisation keeps the statistics that it has.
         learn = partial(compute_gradients, network, RecogniserLoss(), rng=None)
         parts = recipe_optimizer(network, self.recipe.optimizer, self.recipe.lr).parts
@@ -103,7 +108,17 @@ class Teaching:
         yield from descend(batches, learn, optimizer, self.recipe, self.threads)
         if not all(np.isfinite(array).all() for array in network.arrays.values()):
             raise MnistnnError("The loss blew up, so nothing was saved. Try a smaller --lr.")
+        for name, array in network.parameters.items():
+            array += _KEPT * (self.start.network.arrays[name] - array)
         self._record(seed)
+
+    def _shards(self, alphabet: Alphabet, rng: Rng) -> list[Batch]:
+        """One batch. Strips of like width go together, as each shard is padded to its widest."""
+        size = self.recipe.batch_size
+        strips = [random_strip(alphabet, rng) for _ in range(round(_GENERATED * size))]
+        strips += [_as_strip(pick(self.examples, rng), rng) for _ in range(size - len(strips))]
+        strips.sort(key=lambda strip: strip.pixels.size, reverse=True)
+        return [as_batch(shard, size) for shard in batched(strips, _SHARD, strict=False)]
 
     def _record(self, seed: int) -> None:
         assert self.recipe.samples
@@ -114,7 +129,7 @@ class Teaching:
             images=self.pictures,
             validation=0,
             samples=self.recipe.samples,
-            epochs=round(self.recipe.samples / 2 / len(self.examples), 1),
+            epochs=round(self.recipe.samples * (1 - _GENERATED) / len(self.examples), 1),
             updates=self.recipe.samples // self.recipe.batch_size,
             seed=seed,
             ending="finished",
@@ -172,6 +187,7 @@ def _as_strip(example: Example, rng: Rng) -> LabelledStrip:
     cut = pick(example.cuts, rng)
     before = int(rng.integers(max(STRIP[1] - cut.shape[1], 0) + 1))
     pixels = np.pad(cut, ((0, 0), (before, -(before + cut.shape[1]) % FRAME)))
+    (pixels,) = augment(pixels[None], _DISTORTION, rng)
     return LabelledStrip(pixels, [SYMBOLS.index(symbol) for symbol in example.text])
 
 
