@@ -23,8 +23,8 @@ class Spot(NamedTuple):
 class _Chain:
     members: list[int]
     right: float
-    middle: float  # a running mean, as is the height
-    height: float
+    middle: float  # a running mean
+    height: float  # the mean of all, so that a few small spots, such as the parts of a 4, do not end the line
 
 
 def chains(spots: Sequence[Spot], follow: float, reach: float = math.inf, sizes: float = math.inf) -> list[list[int]]:
@@ -58,5 +58,5 @@ def chains(spots: Sequence[Spot], follow: float, reach: float = math.inf, sizes:
         best.members.append(index)
         best.right = max(best.right, right)
         best.middle += follow * (middle - best.middle)
-        best.height += follow * (height - best.height)
+        best.height += (height - best.height) / len(best.members)
     return [sorted(line.members, key=spots.__getitem__) for line in lines if line.members]

@@ -143,12 +143,12 @@ def _odds(probability: float) -> float:
 def _with_unread_ink(guesses: Guesses, line: Line) -> Guesses:
     """Where the detector sees writing and the recogniser none, there may be any symbol."""
     boxes = guesses.boxes[guesses.probs[:, 0] < LIKELY]
-    for cell in (-line.probabilities).argsort()[: np.count_nonzero(line.probabilities > SURELY)].tolist():
-        middle = line.middles[cell]
-        if distances_to(boxes, np.array(middle)) > _COVERED * line.height:
-            box = np.tile([middle.real, middle.imag], 2) + line.height * _USUAL_BOX
-            boxes = np.vstack([boxes, box])
-            guesses = guesses.with_place(_ANY_SYMBOL, box)
+    surest_first = (-line.probabilities).argsort()[: np.count_nonzero(line.probabilities > SURELY)]
+    unread = line.middles[surest_first]
+    while len(unread := unread[distances_to(boxes, unread) > _COVERED * line.height]):
+        box = np.tile([unread[0].real, unread[0].imag], 2) + line.height * _USUAL_BOX
+        guesses = guesses.with_place(_ANY_SYMBOL, box)
+        boxes = box[None]
     return guesses
 
 
