@@ -78,6 +78,14 @@ def test_a_page_of_a_thousand_digits(mnist):
     assert np.mean([matcher.ratio() for matcher in matchers]) >= 0.98
 
 
+@pytest.mark.slow
+def test_several_rows_of_ones_are_not_taken_for_a_pattern(mnist):
+    counts = {"0": 100, "1": 500, "2": 100}
+    images = np.concatenate([mnist.train.images[mnist.train.names == name][:count] for name, count in counts.items()])
+    page = Image.fromarray(images.reshape(7, 100, 28, 28).swapaxes(1, 2).reshape(196, 2800))
+    assert 475 <= read_picture(page.resize((2000, 140), Image.BOX)).text.count("1") <= 505
+
+
 def test_boxes_of_a_form(rng):
     assert [read_picture(pages.boxed(text, rng)).text for text in ("", "7", "10413")] == ["", "7", "10413"]
 

@@ -17,6 +17,7 @@ from PIL import Image, ImageDraw, ImageFont
 from mnistnn import MnistnnError, read_picture
 from mnistnn.handwriting.detection import Line, Rules
 from mnistnn.handwriting.grid import lanes, passed_over
+from mnistnn.handwriting.layout import Spot, chains
 from mnistnn.handwriting.levelling import Levelling
 from mnistnn.handwriting.networks import SYMBOLS
 from mnistnn.handwriting.numbers import numbers_in
@@ -106,6 +107,50 @@ def test_a_wide_column_is_not_taken_for_an_empty_one_beside_it():
         for x, text in zip([60, 170, 280, 390, 610], texts, strict=True):
             ImageDraw.Draw(image).text((x, 70 + 95 * row), text, 0, ImageFont.load_default(56), "mm")
     assert cells(image) == rows
+
+
+def printed_rows(rows, size):
+    image = Image.new("L", size, 255)
+    for row, texts in enumerate(rows):
+        for column, text in enumerate(texts):
+            ImageDraw.Draw(image).text((220 + 260 * column, 70 + 95 * row), text, 0, ImageFont.load_default(56), "mm")
+    return image
+
+
+def test_a_stray_dash_makes_no_column_and_a_column_of_dashes_stays():
+    rows = [["23", "47", "52"], ["74", "35", "27"], ["42", "53", "73"], ["57", "24", "34"]]
+    image = printed_rows(rows, (960, 430))
+    ImageDraw.Draw(image).line((325, 357, 350, 357), 0, 5)
+    assert [[text.strip("-") for text in row] for row in cells(image)] == rows
+    dashes = cells(printed_rows([[first, "-", last] for first, _, last in rows], (960, 430)))
+    assert [(row[0], row[-1]) for row in dashes] == [(first, last) for first, _, last in rows]
+
+
+def test_the_edges_of_a_page_neither_add_a_column_nor_cut_its_table_in_two():
+    rows = [["23", "47"], ["74", "35"], ["42", "53"], ["57", "24"], ["32", "75"], ["25", "43"]]
+    image = printed_rows(rows, (800, 620))
+    for x, top, bottom in (30, 0, 400), (100, 0, 400), (690, 400, 620), (770, 0, 620):  # as they come and go in shadow
+        ImageDraw.Draw(image).line((x, top, x, bottom), 60, 2)
+    assert cells(image) == rows
+
+
+def test_a_title_takes_none_of_the_rows_of_the_table_below_it(rng):
+    table = pages.sheet(SHEET, rng, ruled=True)
+    photo = Image.new("RGB", (table.width + 160, table.height + 120), table.getpixel((5, 5)))
+    photo.paste(table, (80, 120))
+    pen = ImageDraw.Draw(photo)
+    pen.text((170, 60), "Weekly record", (30, 30, 30), ImageFont.load_default(46))
+    for x in 30, photo.width - 30:
+        pen.line((x, 0, x, photo.height), (50, 50, 50), 2)
+    title, *rows = cells(photo)
+    assert set(title) <= {"?", ""}
+    assert rows == SHEET
+
+
+def test_a_few_small_spots_do_not_end_a_line():
+    heights = [46] * 12 + [32, 26, 24, 22, 20, 20] + [48] * 12
+    lines = chains([Spot(8 * n, 8 * n, 50, height) for n, height in enumerate(heights)], 0.25, 2.6, 1.8)
+    assert any({0, len(heights) - 1} <= set(line) for line in lines)
 
 
 def word_at(left, top, height, symbols):

@@ -16,7 +16,6 @@ _THROUGH = 0.17  # heights of a digit: a line that passes so near its middle run
 _LIKE_A_LINE = (*"1:/()", LETTER)
 _SAME_LINE = 0.5  # heights of a digit, across
 _SAME_TABLE = 0.7  # the share of a row's lines that it has in common with the rows above
-_MARGINS = 3  # so many lines may be a page's edges and its margin, and no table's
 
 
 class Piece(NamedTuple):
@@ -105,11 +104,19 @@ def share_cut(rows: list[Row], borders: list[Border]) -> float:
 
 def tables_in(rows: list[Row], borders: list[Border]) -> list[tuple[list[Row], list[Border]]]:
     """Runs of rows that the same lines pass through, each with those lines. Unruled rows are a run too."""
+    places = [piece.x for row in rows for piece in row]
+    left = min(places, default=0)
+    right = max(places, default=0)
+
+    def inner(lines: list[Border], y: float) -> list[float]:
+        """A line with all the writing on one side may be the page's edge, which comes and goes."""
+        return [x for line in lines if left < (x := line.at(y)) < right]
+
     tables: list[tuple[list[Row], list[Border]]] = []
     for row in rows:
         y = middle(row)
         own = [border for border in borders if border.passes(y)]
-        if not tables or not _are_alike([each.at(y) for each in own], [each.at(y) for each in tables[-1][1]]):
+        if not tables or not _are_alike(inner(own, y), inner(tables[-1][1], y)):
             tables.append(([], []))
         table, known = tables[-1]
         table.append(row)
@@ -121,6 +128,6 @@ def _are_alike(lines: list[float], others: list[float]) -> bool:
     """A heading or a total may span several columns, so one may lack lines that the other has."""
     fewer, more = sorted([lines, others], key=len)
     if len(fewer) < 2:
-        return len(more) <= _MARGINS
+        return len(more) < 2  # one line may be the page's margin
     shared = sum(any(abs(line - other) < _SAME_LINE for other in more) for line in fewer)
     return shared > _SAME_TABLE * len(fewer)

@@ -25,7 +25,7 @@ from mnistnn.nn.losses import softmax
 _LETTER = SYMBOLS.index(OTHER)
 _TEMPERATURE = 0.8  # generated writing is messier than real, so the recogniser doubts too much
 _DIGIT_BONUS = 0.3  # added to their scores: generated pictures also have more strokes that only look like a 1
-_UNIT_ODDS = 0.2  # the least `letter_odds` after a line's last digit, where a unit may follow
+_UNIT_ODDS = 0.2  # the least `letter_odds` after a line's last digit
 _PLAINLY_BLANK = 0.99
 # Frames speak of one symbol if they point to places nearer than this share of a digit's height, or of its own width.
 _OF_HEIGHT = 0.17
@@ -88,17 +88,28 @@ def guesses_in(views: list[Frames], line: Line, letter_odds: float) -> Guesses:
 
 def _by_frame(view: Frames, letter_odds: float) -> Guesses:
     """One place for each frame that is not plainly blank."""
-    scores = view.outputs[:, SYMBOL_SCORES] / _TEMPERATURE
-    scores[:, DIGITS] += _DIGIT_BONUS
-    (sure_digits,) = (softmax(scores, axis=1)[:, DIGITS].max(axis=1) > BEYOND_DOUBT).nonzero()
-    is_after = np.arange(len(scores)) >= max(sure_digits, default=len(scores))
-    scores[:, _LETTER] += np.log(np.where(is_after, max(letter_odds, _UNIT_ODDS), letter_odds))
-    probs = softmax(scores, axis=1)
+    probs = _calibrated(view.outputs[:, SYMBOL_SCORES])
+    probs[:, _LETTER] *= _letter_odds_along(probs, letter_odds)
+    probs /= probs.sum(axis=1, keepdims=True)
     (frames,) = (probs[:, 0] < _PLAINLY_BLANK).nonzero()
     boxes = view.outputs[frames, EDGES] * DIGIT_HEIGHT
     boxes[:, ::2] += (frames[:, None] + 0.5) * FRAME
     boxes[:, 1::2] += STRIP_HEIGHT / 2
     return Guesses(probs[frames], view.strip.on_page(boxes), sigmoid(view.outputs[frames, SPACE_SCORE]))
+
+
+def _calibrated(scores: Array) -> Array:
+    """The probabilities that hold for real writing."""
+    scores = scores / _TEMPERATURE
+    scores[:, DIGITS] += _DIGIT_BONUS
+    return softmax(scores, axis=1)
+
+
+def _letter_odds_along(probs: Array, letter_odds: float) -> Array:
+    """For each frame. Even among numbers, a unit may follow the last digit."""
+    (sure_digits,) = (probs[:, DIGITS].max(axis=1) > BEYOND_DOUBT).nonzero()
+    is_after = np.arange(len(probs)) >= max(sure_digits, default=len(probs))
+    return np.where(is_after, max(letter_odds, _UNIT_ODDS), letter_odds)
 
 
 def _places(boxes: Array, present: Array, line: Line) -> Array:

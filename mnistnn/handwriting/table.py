@@ -36,8 +36,13 @@ def as_table(words: list[list[Spelling]], page: Page, levelling: Levelling) -> T
     if share_cut(rows, upright) > _ON_SQUARES:
         upright = []
     level = borders_through(levelling(levelling.level.points), levelling.level.probs) if upright else []
-    blocks = [_Block(block, borders, level, page, levelling) for block, borders in tables_in(rows, upright)]
-    table = [row for block in blocks for row in block.cells()]
+    middles = [-math.inf, *map(middle, rows), math.inf]
+    table: Table = []
+    done = 0
+    for block, borders in tables_in(rows, upright):
+        room = middles[done], middles[done + len(block) + 1]
+        table += _Block(block, borders, level, room, page, levelling).cells()
+        done += len(block)
     width = max(map(len, table), default=0)
     return [row + [Cell()] * (width - len(row)) for row in table]
 
@@ -46,13 +51,14 @@ class _Block:
     """Rows that share their columns. A row's storey is the number of ruled lines above it."""
 
     def __init__(
-        self, rows: list[Row], upright: list[Border], level: list[Border], page: Page, levelling: Levelling
+        self, rows: list[Row], upright: list[Border], level: list[Border], room: Span, page: Page, levelling: Levelling
     ) -> None:
+        """`room` reaches from the row above the block to the row below it."""
         self.page = page
         self.levelling = levelling
         self.upright = dividing(upright, middle(rows[0]) - 1, middle(rows[-1]) + 1)
         self.rows = [[part for piece in row for part in self._parted(piece)] for row in rows]
-        self.level = self._level_lines(level) if len(self.upright) > 1 else []
+        self.level = self._level_lines(level, room) if len(self.upright) > 1 else []
 
     def _sides(self, y: float) -> Array:
         return np.array([nearest_piece(pieces, y).at(y) for pieces in self.upright])
@@ -64,11 +70,12 @@ class _Block:
         lines = crossing([nearest_piece(pieces, piece.y) for pieces in self.upright], piece.y)
         return piece.without_lines(lines).parted_at(lines)
 
-    def _level_lines(self, level: list[Border]) -> list[list[Border]]:
+    def _level_lines(self, level: list[Border], room: Span) -> list[list[Border]]:
         top = np.median([min(piece.start for piece in pieces) for pieces in self.upright])
         bottom = np.median([max(piece.stop for piece in pieces) for pieces in self.upright])
         left, *_, right = self._sides(float(top + bottom) / 2)
-        return dividing([each for each in level if top - 1 < each.at((left + right) / 2) < bottom + 1], left, right)
+        top, bottom = np.clip([top - 1, bottom + 1], *room)
+        return dividing([each for each in level if top < each.at((left + right) / 2) < bottom], left, right)
 
     def cells(self) -> Table:
         filled, boxes = self._in_columns()
@@ -102,8 +109,15 @@ class _Block:
             placed = _unruled_columns(in_box[box], is_ruled and has_inner_lines) if in_box[box] else []
             for number, column, piece in placed:
                 filled[number][len(boxes) + column].append(piece)
-            boxes += [box] * max((column + 1 for _, column, _ in placed), default=is_ruled)
+            boxes += [box] * max((column + 1 for _, column, _ in placed), default=is_ruled and self._is_column(box))
         return filled, boxes
+
+    def _is_column(self, box: int) -> bool:
+        """Of a box without writing. The first and the last may only be the margins, up to the page's edges."""
+        if 1 < box < len(self.upright) - 1:
+            return True
+        x = float(self._sides(middle(self.rows[0]))[box - 1 : box + 1].mean())
+        return 2 * sum(nearest_piece(pieces, x).passes(x) for pieces in self.level) > len(self.level)
 
     def _in_rows(self, rows: list[Filled]) -> list[tuple[int, Filled]]:
         """With the empty ones, and each with its storey."""
@@ -204,6 +218,10 @@ def _unruled_columns(pieces: list[tuple[int, Piece]], in_a_box: bool) -> list[tu
     spans = np.array([piece.span for _, piece in pieces])
     numbers = np.bincount(rows, [any(piece.digit_places) for _, piece in pieces])
     is_tabular = (numbers >= _NUMBERS * np.bincount(rows))[rows]  # a sentence has no say in where the columns are
+    for place, (_, piece) in enumerate(pieces):  # nor has a stray dash or speck
+        if _is_sign(piece.symbols):
+            left, right = spans[is_tabular].T
+            is_tabular[place] &= np.count_nonzero((left < piece.x) & (piece.x < right)) > 1
     is_tabular |= not is_tabular.any()
     left, right = spans[is_tabular].T
     borders = np.array(lanes(left, right, rows[is_tabular], in_a_box))
