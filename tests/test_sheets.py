@@ -71,8 +71,14 @@ def test_a_sheet_on_its_side(rng):
 
 @pytest.mark.parametrize("turn", [Image.ROTATE_90, Image.ROTATE_180, Image.ROTATE_270])
 def test_a_turned_sheet_with_more_words_than_numbers(turn, rng):
-    rows = [["Total", "Votes", "Size"], ["Score", "", "23"], ["Time", "47", ""], ["Mass", "", "5"]]
-    expected = [["?", "?", "?"], ["?", "", "23"], ["?", "47", ""], ["?", "", "5"]]
+    rows = [
+        ["Event", "Place", "Judge", "Votes"],
+        ["Javelin", "Market", "Hannah", "23"],
+        ["Hurdles", "Harbour", "Martha", "47"],
+        ["Hammer", "Meadow", "Andrew", "5"],
+        ["Archery", "Avenue", "Edward", ""],
+    ]
+    expected = [["?" if cell.isalpha() else cell for cell in row] for row in rows]
     assert cells(pages.sheet(rows, rng, ruled=True).transpose(turn)) == expected
 
 
