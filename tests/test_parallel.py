@@ -8,6 +8,7 @@ import threading
 import time
 from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import psutil
@@ -173,6 +174,16 @@ def test_a_warmed_up_worker_is_the_one_that_works_and_is_ended_if_it_is_not_need
     assert pool.workers == [worker] * needed
     steps.close()
     assert worker.process.poll() is not None
+
+
+def test_time_spent_without_a_core_counts_as_waiting():
+    pool = Pool(2)
+    pool.workers = [Mock()]
+    pool._tasks = [print]
+    result = pool.submit(print)
+    time.sleep(0.1)  # as when the worker has taken our core
+    result()
+    assert pool._back_off.paused_until > 0
 
 
 def test_workers_that_cost_more_than_they_save_are_paused_for_longer_each_time():

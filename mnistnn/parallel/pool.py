@@ -104,10 +104,12 @@ class Pool:
             return partial(task, *arguments)
         worker.begin(self._tasks.index(task), arguments)
         self._busy.add(worker)
+        used_before = time.thread_time()
 
         def result() -> Any:
             self._busy.remove(worker)
-            worked = time.perf_counter() - began
+            # By the processor's time, not the clock's: a worker that runs on our own core saves us nothing.
+            worked = time.thread_time() - used_before
             try:
                 answer = worker.result(patience=max(_LEAST_PATIENCE, _PATIENCE_FACTOR * worked))
             except ChildProcessError:
