@@ -107,19 +107,15 @@ def test_a_blot_in_a_frame_is_marked_in_its_own_cell_alone(between, rng):
 
 
 def test_a_wide_column_is_not_taken_for_an_empty_one_beside_it():
-    image = Image.new("L", (900, 330), 255)
     rows = [["2", "5", "3", "7", "45672345"], ["4", "7", "2", "3", "23456723"], ["3", "2", "5", "4", "72345672"]]
-    for row, texts in enumerate(rows):
-        for x, text in zip([60, 170, 280, 390, 610], texts, strict=True):
-            ImageDraw.Draw(image).text((x, 70 + 95 * row), text, 0, ImageFont.load_default(56), "mm")
-    assert cells(image) == rows
+    assert cells(printed_rows(rows, (900, 330), middles=(60, 170, 280, 390, 610))) == rows
 
 
-def printed_rows(rows, size):
+def printed_rows(rows, size, middles=(220, 480, 740)):
     image = Image.new("L", size, 255)
     for row, texts in enumerate(rows):
         for column, text in enumerate(texts):
-            ImageDraw.Draw(image).text((220 + 260 * column, 70 + 95 * row), text, 0, ImageFont.load_default(56), "mm")
+            ImageDraw.Draw(image).text((middles[column], 70 + 95 * row), text, 0, ImageFont.load_default(56), "mm")
     return image
 
 

@@ -216,13 +216,7 @@ def _unruled_columns(pieces: list[tuple[int, Piece]], in_a_box: bool) -> list[tu
     """From pieces with their rows, to pieces with their rows and columns. A number that spans a lane is parted."""
     rows = np.array([row for row, _ in pieces])
     spans = np.array([piece.span for _, piece in pieces])
-    numbers = np.bincount(rows, [any(piece.digit_places) for _, piece in pieces])
-    is_tabular = (numbers >= _NUMBERS * np.bincount(rows))[rows]  # a sentence has no say in where the columns are
-    for place, (_, piece) in enumerate(pieces):  # nor has a stray dash or speck
-        if _is_sign(piece.symbols):
-            left, right = spans[is_tabular].T
-            is_tabular[place] &= np.count_nonzero((left < piece.x) & (piece.x < right)) > 1
-    is_tabular |= not is_tabular.any()
+    is_tabular = _tabular([piece for _, piece in pieces], rows, spans)
     left, right = spans[is_tabular].T
     borders = np.array(lanes(left, right, rows[is_tabular], in_a_box))
     parts = [
@@ -235,6 +229,19 @@ def _unruled_columns(pieces: list[tuple[int, Piece]], in_a_box: bool) -> list[tu
     gaps = _empty_columns([[parts[n][1] for n in np.flatnonzero(found == column)] for column in range(found.max() + 1)])
     columns = found + np.cumsum(gaps)[found]
     return [(row, column, part) for (row, part), column in zip(parts, columns.tolist(), strict=True)]
+
+
+def _tabular(pieces: list[Piece], rows: Array, spans: Array) -> Array:
+    """Which pieces have a say in where the columns are: not a sentence, nor a sign with nothing above or below it."""
+    numbers = np.bincount(rows, [any(piece.digit_places) for piece in pieces])
+    is_tabular: Array = (numbers >= _NUMBERS * np.bincount(rows))[rows]
+    left, right = spans.T
+    for place, piece in enumerate(pieces):
+        if _is_sign(piece.symbols):
+            in_line = is_tabular & (left < piece.x) & (piece.x < right)  # itself among them
+            is_tabular[place] &= np.count_nonzero(in_line) > 1
+    is_tabular |= not is_tabular.any()
+    return is_tabular
 
 
 def _empty_columns(columns: list[list[Piece]]) -> list[int]:

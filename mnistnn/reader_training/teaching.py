@@ -108,8 +108,9 @@ class Teaching:
         yield from descend(batches, learn, optimizer, self.recipe, self.threads)
         if not all(np.isfinite(array).all() for array in network.arrays.values()):
             raise MnistnnError("The loss blew up, so nothing was saved. Try a smaller --lr.")
+        old = self.start.network.arrays
         for name, array in network.parameters.items():
-            array += _KEPT * (self.start.network.arrays[name] - array)
+            array += _KEPT * (old[name] - array)
         self._record(seed)
 
     def _shards(self, alphabet: Alphabet, rng: Rng) -> list[Batch]:
